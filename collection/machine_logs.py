@@ -1,0 +1,62 @@
+"""The machine behind one `logs/N` folder, from its `env.txt` and the `lscpu` in its `artifacts.txt`."""
+
+import re
+from dataclasses import replace
+from pathlib import Path
+
+from onnx_eta.errors import InputError
+from onnx_eta.features.hardware import SpecSheet, provider_of, recognise_cpu
+
+_KB_PER_UNIT = {"K": 1, "M": 1024, "G": 1024**2}
+
+
+def read_machine(folder: Path, name: str) -> SpecSheet:
+    settings = _entries(folder / "env.txt", "=", name)
+    system = _entries(folder / "artifacts.txt", ":", name)
+
+    def setting(key: str, remedy: str) -> float:
+        if not re.fullmatch(r"[1-9]\d*(\.\d+)?", settings.get(key, "")):
+            raise InputError(f"{name}/env.txt gives no positive number for {key}. Add a line {key}=N {remedy}.")
+        return float(settings[key])
+
+    def reported(key: str, pattern: str) -> re.Match[str]:
+        if match := re.match(pattern, system.get(key.lower(), "")):
+            return match
+        raise InputError(
+            f"{name}/artifacts.txt has no usable `{key}` line, so it may be empty or truncated. "
+            "It must hold the output of `lscpu` and /proc/meminfo."
+        )
+
+    def cache_kb(level: str) -> float:
+        # lscpu gives the total over all instances; before util-linux 2.34 it gave one core's.
+        size, unit, instances = reported(f"{level} cache", r"([\d.]+) ?([KMG])(?:iB \((\d+) instance|$)").groups()
+        return float(size) * _KB_PER_UNIT[unit] / int(instances or 1)
+
+    threads = int(setting("intra_threads", "with the number of threads used"))
+    if settings.get("memory_from_slurm"):  # meminfo is the host's memory, not the job's
+        memory_mb = setting("memory_from_slurm", "with the job's memory in MB")
+    else:
+        memory_mb = int(reported("MemTotal", r"(\d+) kB")[1]) // 1024
+    model_name = reported("Model name", r".+")[0]
+    if known := recognise_cpu(model_name):
+        return replace(known.spec, num_cores=threads, memory_mb=memory_mb)
+    from_spec_sheet = f"from the spec sheet of the {model_name}, which is not one of the published CPUs"
+    return SpecSheet(
+        cpu_provider=provider_of(reported("Vendor ID", r".+")[0]),
+        l1d_cache_kb=cache_kb("L1d"),
+        l1i_cache_kb=cache_kb("L1i"),
+        l2_cache_kb=cache_kb("L2"),
+        base_clock_mhz=setting("base_clock_mhz", from_spec_sheet),
+        num_cores=threads,
+        memory_bandwidth_gbs=setting("memory_bandwidth_gbs", from_spec_sheet),
+        memory_mb=memory_mb,
+    )
+
+
+def _entries(path: Path, separator: str, name: str) -> dict[str, str]:
+    """The first value given for each key."""
+    if not path.is_file():
+        raise InputError(f"{name} has no {path.name}, which describes its machine. Add it, or remove the folder.")
+    lines = path.read_text("utf-8-sig", errors="replace").splitlines()
+    entries = (line.partition(separator) for line in reversed(lines))
+    return {key.strip().lower(): value.strip() for key, _, value in entries}

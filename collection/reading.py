@@ -1,0 +1,54 @@
+"""Read runs from wherever they are: a folder, an archive, a flat table, or the published archive's URL."""
+
+import tempfile
+from pathlib import Path
+
+import pooch
+
+from onnx_eta.collection import archives, published
+from onnx_eta.collection.flat_tables import read_flat_table
+from onnx_eta.collection.log_folders import find_root, read_log_folder
+from onnx_eta.collection.runs import Reading
+from onnx_eta.errors import InputError
+
+
+def read_runs(location: str | Path) -> Reading:
+    source = str(location)
+    with tempfile.TemporaryDirectory() as scratch:
+        if source.startswith(("http://", "https://")):
+            root = _unpacked(_download(source, Path(scratch)), Path(scratch), source)
+            published.verify(root, source)
+            reading = read_log_folder(root, source)
+        else:
+            reading = _read_path(Path(location).expanduser(), Path(scratch), source)
+    if reading.runs.rows.empty:
+        why = ", ".join(f"{count:,} {reason}" for reason, count in reading.dropped.items()) or "it has no rows"
+        raise InputError(f"{source} holds no usable run ({why}). Give a source with finished measurements.")
+    return reading
+
+
+def _read_path(path: Path, scratch: Path, source: str) -> Reading:
+    if not path.exists():
+        raise InputError(f"{source} does not exist. Give the path of a folder, an archive or a table of runs.")
+    if path.is_dir():
+        return read_log_folder(find_root(path, source), source)
+    if archives.is_archive(path):
+        return read_log_folder(_unpacked(path, scratch, source), source)
+    return read_flat_table(path, source)
+
+
+def _unpacked(archive: Path, scratch: Path, source: str) -> Path:
+    archives.unpack(archive, scratch / "unpacked", source)
+    return find_root(scratch / "unpacked", source)
+
+
+def _download(url: str, folder: Path) -> Path:
+    archive = folder / "published.tar.gz"
+    try:
+        pooch.HTTPDownloader(progressbar=True, chunk_size=2**16)(url, str(archive), None)
+    except OSError as error:
+        raise InputError(
+            f"Could not download {url} ({error}). Check the connection, or download it elsewhere and set "
+            "ONNX_ETA_PUBLISHED to the file."
+        ) from None
+    return archive

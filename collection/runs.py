@@ -1,0 +1,73 @@
+"""Measured runs in the form that every importer gives and the store keeps."""
+
+import hashlib
+from dataclasses import dataclass, field
+
+import pandas as pd
+
+from onnx_eta.collection.tables import Table
+from onnx_eta.features.columns import GRAPH_COLUMNS, HARDWARE_COLUMNS, SPEC_COLUMNS, TARGETS
+
+# `graph` identifies the features that describe a run: those of its model's basic-optimised graph.
+# `file_graph` identifies the features that its source gave for the very file that was timed.
+RUN_COLUMNS = ["source", "run", "model", "variant", "graph", "file_graph", *HARDWARE_COLUMNS, *TARGETS]
+
+_VARIANT_SUFFIX = r"(?i)(?:_(disable_all|basic|extended))?(?:\.onnx)?$"
+
+
+@dataclass(frozen=True)
+class Runs:
+    rows: pd.DataFrame
+    """One row per measurement, with the `RUN_COLUMNS`."""
+    graphs: pd.DataFrame
+    """The `GRAPH_COLUMNS` of each graph that the rows mention, indexed by its identifier."""
+
+
+@dataclass(frozen=True)
+class Reading:
+    runs: Runs
+    dropped: dict[str, int] = field(default_factory=dict)
+    """Rows that could not be kept, by reason."""
+    retried: int = 0
+    """Dropped rows that were failed attempts at a model which their run lists again."""
+
+
+def variant_of(models: "pd.Series[str]") -> "pd.Series[str]":
+    return models.str.extract(_VARIANT_SUFFIX)[0].str.lower().fillna("enable_all")
+
+
+def base_model_of(models: "pd.Series[str]") -> "pd.Series[str]":
+    """The name without its variant and extension."""
+    return models.str.replace(_VARIANT_SUFFIX, "", regex=True)
+
+
+def checked_times(table: Table, numbers: pd.DataFrame) -> pd.DataFrame:
+    times = numbers[TARGETS]
+    table.check(times["min_ms"] > 0, "min_ms", "a number above zero")
+    # Each figure was rounded on its own, so equal ones may differ in their last digit.
+    table.check(times["min_ms"] <= times["average_ms"] * 1.001, "min_ms", "no more than average_ms")
+    table.check(times["max_ms"] >= times["average_ms"] * 0.999, "max_ms", "no less than average_ms")
+    return times
+
+
+def identify_graphs(features: pd.DataFrame) -> "pd.Series[str]":
+    """A digest of each row, to the six decimals that the flat table has."""
+    vectors = features[GRAPH_COLUMNS].to_numpy(float).round(6)
+    return pd.Series([hashlib.sha256(row.tobytes()).hexdigest()[:16] for row in vectors], features.index, str)
+
+
+def assemble(rows: pd.DataFrame, files: pd.DataFrame) -> Runs:
+    """Give each run the features of its `_basic` file where `files` has one, and else its own.
+
+    `files` has a `model`, a `file_graph` and the graph columns; each of `rows` has a `file_graph` among them.
+    """
+    basic = files.loc[variant_of(files["model"]) == "basic", ["model", "file_graph"]].drop_duplicates()
+    # A name that stands for several graphs (one file at two input sizes, say) settles nothing.
+    versions = files[["model", "file_graph"]].drop_duplicates()
+    ambiguous = base_model_of(versions["model"][versions["model"].duplicated()])
+    basic_graphs = basic["file_graph"].groupby(base_model_of(basic["model"])).first().drop(ambiguous, errors="ignore")
+    graph = base_model_of(rows["model"]).map(basic_graphs).fillna(rows["file_graph"]).astype(str)
+    rows = rows.assign(graph=graph, variant=variant_of(rows["model"]))[RUN_COLUMNS].reset_index(drop=True)
+    rows = rows.astype(dict.fromkeys(SPEC_COLUMNS, float))
+    graphs = files.drop_duplicates("file_graph").set_index("file_graph")[GRAPH_COLUMNS].rename_axis("graph")
+    return Runs(rows, graphs[graphs.index.isin(rows["graph"]) | graphs.index.isin(rows["file_graph"])])

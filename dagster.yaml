@@ -1,0 +1,3 @@
+# Read by a bare `dagster dev` in the checkout. `onnx-eta ui` keeps its own copy in the home.
+telemetry:
+  enabled: false

@@ -1,0 +1,1 @@
+"""ONNX files and machine descriptions, turned into feature rows."""

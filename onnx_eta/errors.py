@@ -1,0 +1,29 @@
+"""The errors that a user can put right. Each message gives the cause and the remedy."""
+
+
+class OnnxEtaError(Exception):
+    """The base of every error that the command line reports without a traceback."""
+
+
+class InputError(OnnxEtaError):
+    """A file, flag or setting can't be used as it is."""
+
+
+class NoChampionError(OnnxEtaError):
+    """Nothing has been trained in this home yet."""
+
+    def __init__(self) -> None:
+        super().__init__(
+            "There is no champion predictor yet. Train one with `onnx-eta run`, or with "
+            "`onnx-eta import PATH` and then `onnx-eta train`."
+        )
+
+
+class MissingExtraError(OnnxEtaError):
+    """The work needs the `pipeline` extra, and only the base is installed."""
+
+    def __init__(self, module: str) -> None:
+        super().__init__(
+            f"This needs the pipeline extra ({module} is not installed). "
+            'In the checkout, run: pip install ".[pipeline]"'
+        )

@@ -1,0 +1,1 @@
+"""The Dagster pipeline. Wiring only."""

@@ -1,0 +1,1 @@
+"""MLflow tracking and versions, and running an exported predictor."""

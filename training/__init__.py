@@ -1,0 +1,1 @@
+"""Feature tables, candidates, intervals and the export to ONNX."""
