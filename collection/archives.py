@@ -32,7 +32,9 @@ def unpack(archive: Path, folder: Path, source: str) -> None:
             if member.name in DATA_FILES:
                 target = (folder / member).resolve()
                 if not target.is_relative_to(folder.resolve()):
-                    raise InputError(f"{source} would write {name} outside its folder. Pack it with relative paths.")
+                    raise InputError(
+                        f"{source} would write {name} outside its folder. Pack it with relative paths."
+                    )
                 target.parent.mkdir(parents=True, exist_ok=True)
                 with target.open("wb") as file:
                     shutil.copyfileobj(content, file)

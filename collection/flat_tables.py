@@ -4,13 +4,10 @@ from pathlib import Path
 
 import pandas as pd
 
-from onnx_eta.collection.runs import Reading, assemble, identify_graphs, checked_times
+from onnx_eta.collection.runs import Reading, assemble, checked_times, identify_graphs
 from onnx_eta.collection.tables import Table, read_table
-from onnx_eta.features.columns import GRAPH_COLUMNS, HARDWARE_COLUMNS, SPEC_COLUMNS, TARGETS
+from onnx_eta.features.columns import CPU_COLUMNS, GRAPH_COLUMNS, HARDWARE_COLUMNS, SPEC_COLUMNS, TARGETS
 from onnx_eta.features.hardware import PUBLISHED_CPUS, provider_of
-
-# The published table gives caches and bandwidth as totals for the host, and a momentary clock.
-_TAKEN_FROM_THE_CPU = ["l1d_cache_kb", "l1i_cache_kb", "l2_cache_kb", "base_clock_mhz", "memory_bandwidth_gbs"]
 
 
 def read_flat_table(path: Path, source: str) -> Reading:
@@ -20,14 +17,18 @@ def read_flat_table(path: Path, source: str) -> Reading:
     numbers = table.numbers(GRAPH_COLUMNS + SPEC_COLUMNS + TARGETS)
     features = numbers[GRAPH_COLUMNS].copy()
     files = features.assign(model=table.text("model"), file_graph=identify_graphs(features))
-    rows = pd.concat([files[["model", "file_graph"]], _hardware(table, numbers), checked_times(table, numbers)], axis=1)
+    rows = pd.concat(
+        [files[["model", "file_graph"]], _hardware(table, numbers), checked_times(table, numbers)], axis=1
+    )
     rows = rows.assign(run=table.text("run_id", optional=True).str.removesuffix(".0"), source=source)
 
     # A run times each model once. Without a run's name, only an exact copy of a row is a duplicate.
     setting = ["run", "model", "file_graph", *HARDWARE_COLUMNS]
     repeated = rows.duplicated(setting + TARGETS, keep="last")
     repeated |= rows.duplicated(setting, keep="last") & (rows["run"] != "")
-    return Reading(assemble(rows[~repeated], files), {"duplicates": int(repeated.sum())} if repeated.any() else {})
+    return Reading(
+        assemble(rows[~repeated], files), {"duplicates": int(repeated.sum())} if repeated.any() else {}
+    )
 
 
 def _hardware(table: Table, numbers: pd.DataFrame) -> pd.DataFrame:
@@ -35,7 +36,8 @@ def _hardware(table: Table, numbers: pd.DataFrame) -> pd.DataFrame:
     for column in SPEC_COLUMNS:
         table.check(hardware[column] > 0, column, "a number above zero")
     table.check(hardware["num_cores"] % 1 == 0, "num_cores", "a whole number")
+    # The published table gives caches and bandwidth as totals for the host, and a momentary clock.
     machine_type = table.text("machine_type", optional=True).str.lower()
     for name, cpu in PUBLISHED_CPUS.items():
-        hardware.loc[machine_type == name, _TAKEN_FROM_THE_CPU] = [getattr(cpu.spec, c) for c in _TAKEN_FROM_THE_CPU]
+        hardware.loc[machine_type == name, CPU_COLUMNS] = [getattr(cpu.spec, c) for c in CPU_COLUMNS]
     return hardware.assign(cpu_provider=table.text("cpu_provider").map(provider_of))

@@ -6,7 +6,7 @@ from pathlib import Path
 import pandas as pd
 
 from onnx_eta.collection.machine_logs import read_machine
-from onnx_eta.collection.runs import Reading, assemble, identify_graphs, checked_times
+from onnx_eta.collection.runs import Reading, assemble, checked_times, identify_graphs
 from onnx_eta.collection.tables import read_table
 from onnx_eta.errors import InputError
 from onnx_eta.features.columns import BYTES_PER_MB, GRAPH_COLUMNS, SIZE_COLUMNS, TARGETS
@@ -18,7 +18,11 @@ RESULTS_FILE = "inference_results.csv"
 def find_root(folder: Path, source: str) -> Path:
     """The folder that holds the counts and the logs: `folder` itself, or one up to three levels down."""
     for depth in range(4):
-        roots = [found.parent for found in folder.glob("*/" * depth + COUNTS_FILE) if (found.parent / "logs").is_dir()]
+        roots = [
+            found.parent
+            for found in folder.glob("*/" * depth + COUNTS_FILE)
+            if (found.parent / "logs").is_dir()
+        ]
         if len(roots) > 1:
             places = ", ".join(sorted(str(root.relative_to(folder)) for root in roots))
             raise InputError(f"{source} holds several sets of runs ({places}). Import one at a time.")
@@ -57,7 +61,9 @@ def read_log_folder(root: Path, source: str) -> Reading:
         times = checked_times(table, table.numbers(TARGETS))
         kept.append(times.assign(model=models[usable], run=path.parent.name, source=source, **machine))
     rows = pd.concat(kept, ignore_index=True)
-    return Reading(assemble(rows.assign(file_graph=rows["model"].map(file_graphs)), files), dict(+dropped), retried)
+    return Reading(
+        assemble(rows.assign(file_graph=rows["model"].map(file_graphs)), files), dict(+dropped), retried
+    )
 
 
 def _read_counts(path: Path, name: str) -> pd.DataFrame:

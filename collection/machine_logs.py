@@ -16,7 +16,9 @@ def read_machine(folder: Path, name: str) -> SpecSheet:
 
     def setting(key: str, remedy: str) -> float:
         if not re.fullmatch(r"[1-9]\d*(\.\d+)?", settings.get(key, "")):
-            raise InputError(f"{name}/env.txt gives no positive number for {key}. Add a line {key}=N {remedy}.")
+            raise InputError(
+                f"{name}/env.txt gives no positive number for {key}. Add a line {key}=N {remedy}."
+            )
         return float(settings[key])
 
     def reported(key: str, pattern: str) -> re.Match[str]:
@@ -29,7 +31,9 @@ def read_machine(folder: Path, name: str) -> SpecSheet:
 
     def cache_kb(level: str) -> float:
         # lscpu gives the total over all instances; before util-linux 2.34 it gave one core's.
-        size, unit, instances = reported(f"{level} cache", r"([\d.]+) ?([KMG])(?:iB \((\d+) instance|$)").groups()
+        size, unit, instances = reported(
+            f"{level} cache", r"([\d.]+) ?([KMG])(?:iB \((\d+) instance|$)"
+        ).groups()
         return float(size) * _KB_PER_UNIT[unit] / int(instances or 1)
 
     threads = int(setting("intra_threads", "with the number of threads used"))
@@ -56,7 +60,9 @@ def read_machine(folder: Path, name: str) -> SpecSheet:
 def _entries(path: Path, separator: str, name: str) -> dict[str, str]:
     """The first value given for each key."""
     if not path.is_file():
-        raise InputError(f"{name} has no {path.name}, which describes its machine. Add it, or remove the folder.")
+        raise InputError(
+            f"{name} has no {path.name}, which describes its machine. Add it, or remove the folder."
+        )
     lines = path.read_text("utf-8-sig", errors="replace").splitlines()
     entries = (line.partition(separator) for line in reversed(lines))
     return {key.strip().lower(): value.strip() for key, _, value in entries}

@@ -6,8 +6,9 @@ from pathlib import Path
 
 from onnx_eta.errors import InputError
 
-CREDIT = "ONNX-Predict, measured by Sid Narsipur and Henry Liu, University of Rochester (MIT licence)"
-PINNED_URL = "https://github.com/sidnarsipur/onnx-predict/archive/43cbfca4e4b288e93b104b781504f9a402472db0.tar.gz"
+PINNED_URL = (
+    "https://github.com/sidnarsipur/onnx-predict/archive/43cbfca4e4b288e93b104b781504f9a402472db0.tar.gz"
+)
 
 # Of the 49 data files, not of the archive, whose bytes GitHub does not promise to keep.
 _PINNED_DIGEST = "323489168ece65ada2a5fee736f75bccbc3b4cd377721076d87d06ce501c5ae8"
@@ -20,7 +21,9 @@ def configured_location() -> str | None:
 
 
 def verify(root: Path, source: str) -> None:
-    names = sorted(path.relative_to(root).as_posix() for pattern in _DATA_FILES for path in root.glob(pattern))
+    names = sorted(
+        path.relative_to(root).as_posix() for pattern in _DATA_FILES for path in root.glob(pattern)
+    )
     digest = hashlib.sha256()
     for name in names:
         digest.update(name.encode() + hashlib.sha256((root / name).read_bytes()).digest())

@@ -22,14 +22,18 @@ def read_runs(location: str | Path) -> Reading:
         else:
             reading = _read_path(Path(location).expanduser(), Path(scratch), source)
     if reading.runs.rows.empty:
-        why = ", ".join(f"{count:,} {reason}" for reason, count in reading.dropped.items()) or "it has no rows"
+        why = (
+            ", ".join(f"{count:,} {reason}" for reason, count in reading.dropped.items()) or "it has no rows"
+        )
         raise InputError(f"{source} holds no usable run ({why}). Give a source with finished measurements.")
     return reading
 
 
 def _read_path(path: Path, scratch: Path, source: str) -> Reading:
     if not path.exists():
-        raise InputError(f"{source} does not exist. Give the path of a folder, an archive or a table of runs.")
+        raise InputError(
+            f"{source} does not exist. Give the path of a folder, an archive or a table of runs."
+        )
     if path.is_dir():
         return read_log_folder(find_root(path, source), source)
     if archives.is_archive(path):

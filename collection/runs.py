@@ -7,12 +7,11 @@ import pandas as pd
 
 from onnx_eta.collection.tables import Table
 from onnx_eta.features.columns import GRAPH_COLUMNS, HARDWARE_COLUMNS, SPEC_COLUMNS, TARGETS
+from onnx_eta.features.model_names import base_model_of, variant_of
 
 # `graph` identifies the features that describe a run: those of its model's basic-optimised graph.
 # `file_graph` identifies the features that its source gave for the very file that was timed.
 RUN_COLUMNS = ["source", "run", "model", "variant", "graph", "file_graph", *HARDWARE_COLUMNS, *TARGETS]
-
-_VARIANT_SUFFIX = r"(?i)(?:_(disable_all|basic|extended))?(?:\.onnx)?$"
 
 
 @dataclass(frozen=True)
@@ -30,15 +29,6 @@ class Reading:
     """Rows that could not be kept, by reason."""
     retried: int = 0
     """Dropped rows that were failed attempts at a model which their run lists again."""
-
-
-def variant_of(models: "pd.Series[str]") -> "pd.Series[str]":
-    return models.str.extract(_VARIANT_SUFFIX)[0].str.lower().fillna("enable_all")
-
-
-def base_model_of(models: "pd.Series[str]") -> "pd.Series[str]":
-    """The name without its variant and extension."""
-    return models.str.replace(_VARIANT_SUFFIX, "", regex=True)
 
 
 def checked_times(table: Table, numbers: pd.DataFrame) -> pd.DataFrame:
@@ -65,7 +55,9 @@ def assemble(rows: pd.DataFrame, files: pd.DataFrame) -> Runs:
     # A name that stands for several graphs (one file at two input sizes, say) settles nothing.
     versions = files[["model", "file_graph"]].drop_duplicates()
     ambiguous = base_model_of(versions["model"][versions["model"].duplicated()])
-    basic_graphs = basic["file_graph"].groupby(base_model_of(basic["model"])).first().drop(ambiguous, errors="ignore")
+    basic_graphs = (
+        basic["file_graph"].groupby(base_model_of(basic["model"])).first().drop(ambiguous, errors="ignore")
+    )
     graph = base_model_of(rows["model"]).map(basic_graphs).fillna(rows["file_graph"]).astype(str)
     rows = rows.assign(graph=graph, variant=variant_of(rows["model"]))[RUN_COLUMNS].reset_index(drop=True)
     rows = rows.astype(dict.fromkeys(SPEC_COLUMNS, float))

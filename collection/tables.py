@@ -5,8 +5,8 @@ import io
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import NoReturn
 from pathlib import Path
+from typing import NoReturn
 
 import charset_normalizer
 import pandas as pd
@@ -52,12 +52,17 @@ class Table:
     def numbers(self, columns: Sequence[str]) -> pd.DataFrame:
         keys = list(map(_column_key, columns))
         written = {key: pd.factorize(self.cells[key], use_na_sentinel=False) for key in keys}
-        texts = {key: pd.Series(distinct).astype(str).fillna("").str.strip() for key, (_, distinct) in written.items()}
+        texts = {
+            key: pd.Series(distinct).astype(str).fillna("").str.strip()
+            for key, (_, distinct) in written.items()
+        }
         decimal_mark = self._decimal_mark(pd.concat(texts.values()))
         numbers = {}
         for column, key in zip(columns, keys, strict=True):
             values = pd.Series(_parse(texts[key], decimal_mark).to_numpy()[written[key][0]], self.cells.index)
-            self.check(values.between(0, _LARGEST_NUMBER), column, f"a number from 0 to {_LARGEST_NUMBER:.0e}")
+            self.check(
+                values.between(0, _LARGEST_NUMBER), column, f"a number from 0 to {_LARGEST_NUMBER:.0e}"
+            )
             numbers[column] = values
         return pd.DataFrame(numbers)
 
@@ -69,7 +74,9 @@ class Table:
         cell = self.cells.loc[row, _column_key(column)]
         found = "empty" if pd.isna(cell) or cell == "" else repr(str(cell)[:40])
         hint = " If the file is truncated, copy it again." if row == self.cells.index[-1] else ""
-        raise InputError(f"{self.name}, row {row}: {column} is {found}; expected {expected}. Correct or remove the row.{hint}")
+        raise InputError(
+            f"{self.name}, row {row}: {column} is {found}; expected {expected}. Correct or remove the row.{hint}"
+        )
 
     def _decimal_mark(self, texts: "pd.Series[str]") -> str:
         """A comma, if some number can only be read that way and none only the other way."""
@@ -129,7 +136,9 @@ def _read_csv(path: Path, name: str) -> pd.DataFrame:
                     raise csv.Error(f"row {header_row + reader.line_num} has more cells than the header")
                 rows[header_row + reader.line_num] = row[: len(header)] + [""] * (len(header) - len(row))
     except csv.Error as error:
-        raise InputError(f"{name} is truncated or is not valid CSV ({error}). Copy or export it again.") from None
+        raise InputError(
+            f"{name} is truncated or is not valid CSV ({error}). Copy or export it again."
+        ) from None
     return pd.DataFrame(list(rows.values()), index=list(rows), columns=header, dtype=object)
 
 

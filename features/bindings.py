@@ -63,7 +63,9 @@ def _is_fixed(dim: onnx.TensorShapeProto.Dimension) -> bool:
     return dim.dim_value > 0  # exporters write 0 and -1 for "any"
 
 
-def _check_shape(name: str, shape: Sequence[int], declared: onnx.TypeProto.Tensor, dims: dict[str, int]) -> None:
+def _check_shape(
+    name: str, shape: Sequence[int], declared: onnx.TypeProto.Tensor, dims: dict[str, int]
+) -> None:
     """Compare a given shape with the file's, and learn the named dimensions that it settles."""
     if not declared.HasField("shape"):
         return
@@ -106,9 +108,13 @@ def _declared_shape(
 
 def _set_value(tensor: Tensor, value: float) -> None:
     if tensor.dims is None or math.prod(tensor.dims) != 1:
-        raise InputError(f"--value is for inputs with one element, and {tensor.name!r} has more. Use --shape.")
+        raise InputError(
+            f"--value is for inputs with one element, and {tensor.name!r} has more. Use --shape."
+        )
     dtype = onnx.helper.tensor_dtype_to_np_dtype(tensor.dtype)
     with np.errstate(all="ignore"):
         tensor.value = np.full(tensor.dims, float(value)).astype(dtype)
     if not math.isclose(float(tensor.value.item()), value, rel_tol=1e-3 if dtype.kind == "f" else 0):
-        raise InputError(f"Input {tensor.name!r} is {dtype}, which can't hold {value}. Pass a value that it can.")
+        raise InputError(
+            f"Input {tensor.name!r} is {dtype}, which can't hold {value}. Pass a value that it can."
+        )

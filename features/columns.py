@@ -66,6 +66,7 @@ SPEC_COLUMNS = [
     "num_cores",
     "memory_bandwidth_gbs",
 ]
+CPU_COLUMNS = ["l1d_cache_kb", "l1i_cache_kb", "l2_cache_kb", "base_clock_mhz", "memory_bandwidth_gbs"]
 HARDWARE_COLUMNS = [*SPEC_COLUMNS, "cpu_provider"]
 
 # What a predictor takes, and what it gives.
@@ -75,6 +76,7 @@ ESTIMATES = [f"{prefix}{target}" for target in TARGETS for prefix in ("", "low_"
 DOUBTS = [
     "unfamiliar_cpu",
     "unfamiliar_threads",
+    "unfamiliar_variant",
     "unfamiliar_operators",
     "unfamiliar_size",
     "unfamiliar_graph",

@@ -37,7 +37,9 @@ def read_constant_node(node: onnx.NodeProto, folder: Path) -> Tensor:
         return Tensor(node.output[0], value.values.data_type, tuple(value.dims), constant=True)
     if not isinstance(value, TensorProto):
         kind = node.attribute[0].name.removeprefix("value_").removesuffix("s")
-        value = numpy_helper.from_array(np.array(value, {"int": np.int64, "float": np.float32}.get(kind, object)))
+        value = numpy_helper.from_array(
+            np.array(value, {"int": np.int64, "float": np.float32}.get(kind, object))
+        )
     return read_constant(node.output[0], value, folder)
 
 

@@ -22,7 +22,9 @@ def _loop(attributes: Mapping[str, Any], inputs: Sequence[Tensor], resolve: Reso
     going = Tensor("", TensorProto.BOOL, (), value=condition.value)
     body = resolve(attributes["body"], [Tensor("", TensorProto.INT64, ()), going, *map(_like, carried)])
     still_going, *results = body.outputs
-    runs_to_limit = condition is ABSENT or all(t.value is not None and t.value.all() for t in (going, still_going))
+    runs_to_limit = condition is ABSENT or all(
+        t.value is not None and t.value.all() for t in (going, still_going)
+    )
     trips = max(int(limit.value.item()), 0) if runs_to_limit and limit.value is not None else None
     finals = list(map(_either, carried, results))
     stacked = [_stacked(result, trips, 0) for result in results[len(carried) :]]
@@ -59,7 +61,9 @@ def _either(one: Tensor, other: Tensor) -> Tensor:
     """What is known of a tensor that may be either of two."""
     if one.shape is None or other.shape is None or len(one.shape) != len(other.shape):
         return Tensor("", one.dtype)
-    return Tensor("", one.dtype, tuple(a if a == b else None for a, b in zip(one.shape, other.shape, strict=True)))
+    return Tensor(
+        "", one.dtype, tuple(a if a == b else None for a, b in zip(one.shape, other.shape, strict=True))
+    )
 
 
 def _stacked(each: Tensor, count: int | None, axis: int) -> Tensor:

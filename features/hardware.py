@@ -44,7 +44,9 @@ class PublishedCpu:
     """With the fewest threads that it was measured on."""
 
 
-def _published(name: str, model: str, vendor: str, l1d: int, l2: int, mhz: int, gbs: int, threads: int) -> PublishedCpu:
+def _published(
+    name: str, model: str, vendor: str, l1d: int, l2: int, mhz: int, gbs: int, threads: int
+) -> PublishedCpu:
     spec = SpecSheet(
         cpu_provider=vendor,
         l1d_cache_kb=l1d,
@@ -58,10 +60,16 @@ def _published(name: str, model: str, vendor: str, l1d: int, l2: int, mhz: int, 
     return PublishedCpu(name, model, spec)
 
 
+PUBLISHED_CREDIT = (
+    "The published runs are ONNX-Predict's, measured by Sid Narsipur and Henry Liu, "
+    "University of Rochester (MIT licence)."
+)
 PUBLISHED_CPUS = {
     cpu.name: cpu
     for cpu in (
-        _published("xeon_plat", "Xeon Platinum 8568Y+", "intel", l1d=48, l2=2048, mhz=2300, gbs=358, threads=1),
+        _published(
+            "xeon_plat", "Xeon Platinum 8568Y+", "intel", l1d=48, l2=2048, mhz=2300, gbs=358, threads=1
+        ),
         _published("epyc", "EPYC 7B13", "amd", l1d=32, l2=512, mhz=2450, gbs=205, threads=1),
         _published("xeon", "Xeon @ 2.80GHz", "intel", l1d=32, l2=1024, mhz=2800, gbs=141, threads=6),
     )
@@ -69,7 +77,12 @@ PUBLISHED_CPUS = {
 
 
 def _words(name: str) -> set[str]:
-    return set(name.lower().replace("(r)", "").replace("-", " ").split()) - {"amd", "intel", "cpu", "processor"}
+    return set(name.lower().replace("(r)", "").replace("-", " ").split()) - {
+        "amd",
+        "intel",
+        "cpu",
+        "processor",
+    }
 
 
 def recognise_cpu(model_name: str) -> PublishedCpu | None:

@@ -48,7 +48,9 @@ def inspect_file(path: Path, bindings: Bindings) -> Inspection:
         features=graph_row(graph),
         macs=macs,
         inputs={tensor.name: tensor.shape for tensor in inputs},
-        outputs={info.name: tensor.shape for info, tensor in zip(model.graph.output, graph.outputs, strict=True)},
+        outputs={
+            info.name: tensor.shape for info, tensor in zip(model.graph.output, graph.outputs, strict=True)
+        },
         operators=dict(operators.most_common()),
         unknown=unknown,
         warnings=list(dict.fromkeys([*warnings, *_assumptions(graph)])),

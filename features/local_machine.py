@@ -27,7 +27,9 @@ def local_spec(system: Path = Path("/")) -> tuple[SpecSheet, list[str]]:
     if known := recognise_cpu(cpuinfo.get("model name", "")):
         return replace(known.spec, num_cores=threads, memory_mb=memory_mb), []
 
-    nearest = min(PUBLISHED_CPUS.values(), key=lambda cpu: abs(math.log(cpu.spec.l2_cache_kb / caches["2 Unified"])))
+    nearest = min(
+        PUBLISHED_CPUS.values(), key=lambda cpu: abs(math.log(cpu.spec.l2_cache_kb / caches["2 Unified"]))
+    )
     spec = SpecSheet(
         cpu_provider=provider_of(cpuinfo.get("vendor_id", platform.machine())),
         l1d_cache_kb=caches["1 Data"],

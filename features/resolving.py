@@ -16,7 +16,14 @@ from onnx_eta.features.inference import infer_outputs, operator_name, tensor_of
 
 Scope = ChainMap[str, Tensor]
 
-_RANDOM = {"Bernoulli", "Multinomial", "RandomNormal", "RandomNormalLike", "RandomUniform", "RandomUniformLike"}
+_RANDOM = {
+    "Bernoulli",
+    "Multinomial",
+    "RandomNormal",
+    "RandomNormalLike",
+    "RandomUniform",
+    "RandomUniformLike",
+}
 # ONNX Runtime keeps quantised weights quantised, to fuse them with their users later.
 _NEVER_FOLDED = {"DequantizeLinear", *_RANDOM}
 # The published graphs were converted to opset 21, which has these under their later names.
@@ -49,7 +56,9 @@ class _Resolver:
         for weight in proto.initializer:
             scope[weight.name] = read_constant(weight.name, weight, self.folder)
         for sparse in proto.sparse_initializer:
-            scope[sparse.values.name] = Tensor(sparse.values.name, sparse.values.data_type, (*sparse.dims,), True)
+            scope[sparse.values.name] = Tensor(
+                sparse.values.name, sparse.values.data_type, (*sparse.dims,), True
+            )
         for node in _in_order(proto.node):
             inputs = [_look_up(name, scope) for name in node.input]
             outputs = self._node(graph, node, inputs, scope)
@@ -88,7 +97,9 @@ class _Resolver:
 
     def _subgraph(self, body: onnx.GraphProto, arguments: Sequence[Tensor], scope: Scope) -> Graph:
         self.speculative += 1
-        graph = self.graph(body, scope.new_child({i.name: t for i, t in zip(body.input, arguments, strict=False)}))
+        graph = self.graph(
+            body, scope.new_child({i.name: t for i, t in zip(body.input, arguments, strict=False)})
+        )
         self.speculative -= 1
         return graph
 
@@ -118,7 +129,9 @@ def _look_up(name: str, scope: Scope) -> Tensor:
     try:
         return scope[name] if name else ABSENT
     except KeyError:
-        raise InputError(f"The graph uses {name!r}, which nothing produces. Export the model again.") from None
+        raise InputError(
+            f"The graph uses {name!r}, which nothing produces. Export the model again."
+        ) from None
 
 
 def _names_read(node: onnx.NodeProto) -> set[str]:
@@ -133,7 +146,10 @@ def _names_read(node: onnx.NodeProto) -> set[str]:
 def _in_order(nodes: Sequence[onnx.NodeProto]) -> list[onnx.NodeProto]:
     """Producers before consumers. The standard asks for this order, but not every exporter keeps it."""
     makers = {name: index for index, node in enumerate(nodes) for name in node.output if name}
-    needs = {i: sorted(makers[name] for name in _names_read(node) if name in makers) for i, node in enumerate(nodes)}
+    needs = {
+        i: sorted(makers[name] for name in _names_read(node) if name in makers)
+        for i, node in enumerate(nodes)
+    }
     try:
         return [nodes[index] for index in TopologicalSorter(needs).static_order()]
     except CycleError as error:

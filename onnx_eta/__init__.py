@@ -1,0 +1,66 @@
+"""Predict how long an ONNX model takes on a machine, without running it there.
+
+The names in `__all__` are the public API. Each is imported when it is first used.
+"""
+
+import os
+from importlib import import_module
+from pkgutil import extend_path
+from typing import TYPE_CHECKING
+
+# In the checkout this folder hides an installed wheel, which holds the subpackages.
+__path__ = extend_path(__path__, __name__)
+
+for _switch in (
+    "DO_NOT_TRACK",
+    "MLFLOW_DISABLE_TELEMETRY",
+    "ORT_DISABLE_TELEMETRY",
+    "DAGSTER_DISABLE_TELEMETRY",
+):
+    os.environ.setdefault(_switch, "1")
+
+_MODULES = {
+    "collection.import_report": ["ImportReport"],
+    "errors": ["InputError", "MissingExtraError", "NoChampionError", "OnnxEtaError"],
+    "evaluation": ["Evaluation", "evaluate"],
+    "features.hardware": ["SpecSheet"],
+    "features.inspection": ["Inspection"],
+    "features.scores": ["Score"],
+    "pipeline": ["export_model", "import_runs", "models", "promote", "run", "train"],
+    "prediction": ["Prediction", "inspect", "predict"],
+    "registry.model_version": ["ModelVersion"],
+    "servers": ["Servers", "serve", "ui"],
+}
+_MODULE_OF = {name: module for module, names in _MODULES.items() for name in names}
+
+if TYPE_CHECKING:
+    from onnx_eta.collection.import_report import ImportReport as ImportReport
+    from onnx_eta.errors import InputError as InputError
+    from onnx_eta.errors import MissingExtraError as MissingExtraError
+    from onnx_eta.errors import NoChampionError as NoChampionError
+    from onnx_eta.errors import OnnxEtaError as OnnxEtaError
+    from onnx_eta.evaluation import Evaluation as Evaluation
+    from onnx_eta.evaluation import evaluate as evaluate
+    from onnx_eta.features.hardware import SpecSheet as SpecSheet
+    from onnx_eta.features.inspection import Inspection as Inspection
+    from onnx_eta.features.scores import Score as Score
+    from onnx_eta.pipeline import export_model as export_model
+    from onnx_eta.pipeline import import_runs as import_runs
+    from onnx_eta.pipeline import models as models
+    from onnx_eta.pipeline import promote as promote
+    from onnx_eta.pipeline import run as run
+    from onnx_eta.pipeline import train as train
+    from onnx_eta.prediction import Prediction as Prediction
+    from onnx_eta.prediction import inspect as inspect
+    from onnx_eta.prediction import predict as predict
+    from onnx_eta.registry.model_version import ModelVersion as ModelVersion
+    from onnx_eta.servers import Servers as Servers
+    from onnx_eta.servers import serve as serve
+    from onnx_eta.servers import ui as ui
+else:
+    __all__ = sorted(_MODULE_OF)
+
+    def __getattr__(name: str) -> object:
+        if name not in _MODULE_OF:
+            raise AttributeError(f"module 'onnx_eta' has no attribute {name!r}")
+        return getattr(import_module(f"onnx_eta.{_MODULE_OF[name]}"), name)

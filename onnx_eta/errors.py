@@ -1,5 +1,7 @@
 """The errors that a user can put right. Each message gives the cause and the remedy."""
 
+from importlib.util import find_spec
+
 
 class OnnxEtaError(Exception):
     """The base of every error that the command line reports without a traceback."""
@@ -27,3 +29,9 @@ class MissingExtraError(OnnxEtaError):
             f"This needs the pipeline extra ({module} is not installed). "
             'In the checkout, run: pip install ".[pipeline]"'
         )
+
+
+def require_pipeline_extra() -> None:
+    for module in ("pandas", "torch", "catboost", "mlflow", "dagster"):
+        if find_spec(module) is None:
+            raise MissingExtraError(module)

@@ -52,7 +52,10 @@ def _normalised(quotient: Tensor) -> Tensor | None:
     if not subtraction or subtraction.op != "Sub":
         return None
     x, mean = subtraction.inputs
-    if _chain(mean, "ReduceMean") is not x or _chain(deviation, "Sqrt", "Add", "ReduceMean", "Pow") is not centred:
+    if (
+        _chain(mean, "ReduceMean") is not x
+        or _chain(deviation, "Sqrt", "Add", "ReduceMean", "Pow") is not centred
+    ):
         return None
     over_last_axes = mean.assumed_dims[-1:] == (1,)
     return x if over_last_axes else None
@@ -63,7 +66,9 @@ def fuse_layer_normalization(graph: Graph, node: Node) -> bool:
         scaling = scaled.made_by("Mul")
         for quotient in scaling.inputs if scaling else []:
             if scaling and (x := _normalised(quotient)):
-                node.become("LayerNormalization", [x, scaling.other_operand(quotient), node.other_operand(scaled)])
+                node.become(
+                    "LayerNormalization", [x, scaling.other_operand(quotient), node.other_operand(scaled)]
+                )
                 return True
     return False
 

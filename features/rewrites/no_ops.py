@@ -7,7 +7,12 @@ _NEUTRAL_OPERAND = {"Add": 0, "Sub": 0, "Mul": 1, "Div": 1}
 
 def drop(graph: Graph, node: Node) -> bool:
     source = node.inputs[0]
-    if node.op == "Identity" and node.output.pinned and source.producer and source.made_by(source.producer.op):
+    if (
+        node.op == "Identity"
+        and node.output.pinned
+        and source.producer
+        and source.made_by(source.producer.op)
+    ):
         node.output.pinned, source.pinned = False, True
     return not any(mask.consumers for mask in node.outputs[1:]) and node.bypass(source)
 

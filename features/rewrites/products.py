@@ -35,7 +35,9 @@ def _shape_operand(rank: int) -> Tensor:
 
 def _is_attention_projection(x: Tensor, bias_add: Node) -> bool:
     """The four projections of BERT-style attention are left for a later level to fuse."""
-    residuals = [user.other_operand(bias_add.output) for user in bias_add.output.consumers if user.op == "Add"]
+    residuals = [
+        user.other_operand(bias_add.output) for user in bias_add.output.consumers if user.op == "Add"
+    ]
     return any(
         tensor.producer
         and tensor.producer.op == "LayerNormalization"

@@ -14,7 +14,12 @@ def merge_repeated_nodes(graph: Graph) -> None:
     for node in graph.nodes:
         if node.removed or node.subgraphs or node.op.startswith(("Random", "Bernoulli", "Multinomial")):
             continue
-        key = (node.op, len(node.outputs), repr(sorted(node.attributes.items())), *map(_identity, node.inputs))
+        key = (
+            node.op,
+            len(node.outputs),
+            repr(sorted(node.attributes.items())),
+            *map(_identity, node.inputs),
+        )
         first = seen.setdefault(key, node)
         if first is not node:
             node.bypass(*first.outputs)

@@ -1,0 +1,24 @@
+"""Read runs, store the new ones, and account for every row."""
+
+from pathlib import Path
+
+from onnx_eta.collection.import_report import ImportReport
+from onnx_eta.collection.reading import read_runs
+from onnx_eta.collection.store import RunStore
+from onnx_eta.features.model_names import base_model_of
+from onnx_eta.features.tables import is_steady
+
+
+def import_into(store: RunStore, location: str | Path) -> ImportReport:
+    reading = read_runs(location)
+    rows = reading.runs.rows
+    steady = rows[is_steady(rows)]
+    return ImportReport(
+        source=str(location),
+        dropped=reading.dropped,
+        retried=reading.retried,
+        kept=len(rows),
+        noisy=len(rows) - len(steady),
+        models=base_model_of(steady["model"]).nunique(),
+        added=store.add(reading.runs),
+    )

@@ -1,0 +1,45 @@
+"""Work in a model that its feature row does not show, and so no predictor can see."""
+
+from dataclasses import dataclass
+
+from onnx_eta.features.columns import FLOP_COLUMNS, OPERATOR_COLUMNS
+from onnx_eta.features.inspection import Inspection
+
+_SLOW_FLOPS_PER_MS = 2e7  # a third of what one core does on a large product
+
+
+@dataclass(frozen=True)
+class BlindSpot:
+    """A reason to stretch an interval: its low end is divided by `shorter`, and its high end grows."""
+
+    warning: str
+    shorter: float = 1.0
+    longer: float = 1.0
+    extra_ms: float = 0.0
+
+    def stretch(self, interval: tuple[float, float]) -> tuple[float, float]:
+        return interval[0] / self.shorter, interval[1] * self.longer + self.extra_ms
+
+
+def blind_spots(inspection: Inspection) -> list[BlindSpot]:
+    spots = []
+    if uncounted := [op for op in inspection.operators if op not in OPERATOR_COLUMNS]:
+        warning = f"No feature counts {', '.join(uncounted)}, so the estimate may be low. The interval is wider for it."
+        spots.append(BlindSpot(warning, longer=2))
+    counted = sum(inspection.features[column] for column in FLOP_COLUMNS)
+    if inspection.macs is None:
+        warning = "The amount of work is not known from the file, so the model may take longer than even the interval says."
+        spots.append(BlindSpot(warning, longer=2))
+    elif (missing := 2 * inspection.macs - counted) > 0.1 * counted:
+        warning = (
+            f"The FLOP features leave out {missing / (missing + counted):.0%} of this model's arithmetic (that of loops "
+            "and of integer, fused or recurrent operators), so the estimate may be low. The interval is wider for it."
+        )
+        spots.append(BlindSpot(warning, extra_ms=missing / _SLOW_FLOPS_PER_MS))
+    if any(op.startswith("com.microsoft::QLinear") for op in inspection.operators):
+        warning = (
+            "The published runs undercount the FLOPs of models that are quantised this way, so the estimate "
+            "may be high. The interval is wider for it."
+        )
+        spots.append(BlindSpot(warning, shorter=2))
+    return spots

@@ -1,0 +1,22 @@
+"""How close predictions are to measurements."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import numpy.typing as npt
+
+
+@dataclass(frozen=True)
+class Score:
+    within_10_percent: float
+    median_error: float
+    capped_error: float
+    """The mean error, counting any above 50% as 50%, so that a few wild rows don't decide a choice."""
+
+
+def score(predicted: npt.ArrayLike, measured: npt.ArrayLike) -> Score:
+    """Errors are relative to the measurement."""
+    errors = np.abs(np.asarray(predicted) / np.maximum(measured, 1e-9) - 1)
+    return Score(
+        float(np.mean(errors <= 0.1)), float(np.median(errors)), float(np.minimum(errors, 0.5).mean())
+    )

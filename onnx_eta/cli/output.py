@@ -1,0 +1,114 @@
+"""Results go to stdout; progress, warnings and errors to stderr."""
+
+import json
+import sys
+from collections.abc import Iterable, Sequence
+from dataclasses import asdict
+from datetime import datetime
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from onnx_eta.features.columns import FLOP_COLUMNS, SIZE_COLUMNS
+from onnx_eta.reporting.terminal import milliseconds, plain, table
+
+if TYPE_CHECKING:
+    from onnx_eta import Evaluation, Inspection, ModelVersion, Prediction
+
+
+def complain(kind: str, messages: Iterable[str]) -> None:
+    for message in dict.fromkeys(messages):
+        print(f"{kind}: {plain(message)}", file=sys.stderr)
+
+
+def print_json(result: object) -> None:
+    def encode(value: Any) -> object:
+        return value.isoformat() if isinstance(value, datetime) else asdict(value)
+
+    print(json.dumps(result, indent=2, default=encode))
+
+
+def print_predictions(predictions: "Sequence[Prediction]") -> None:
+    names = {each.model: Path(each.model).name for each in predictions}
+    if len(set(names.values())) < len(names):
+        names = {model: model for model in names}
+    rows = [
+        [
+            names[each.model],
+            each.machine,
+            each.variant,
+            each.threads,
+            milliseconds(each.average_ms),
+            " to ".join(map(milliseconds, each.interval["average_ms"])),
+            *map(milliseconds, (each.min_ms, each.max_ms, each.stddev_ms)),
+        ]
+        for each in predictions
+    ]
+    header = ["model", "machine", "variant", "threads", "average ms", "90% interval", "min", "max", "stddev"]
+    print(table(header, rows, text_columns=3))
+
+
+def print_warnings(predictions: "Sequence[Prediction]") -> None:
+    """A warning that does not hold for every row says which it is about."""
+    for warning in dict.fromkeys(warning for each in predictions for warning in each.warnings):
+        affected = [each for each in predictions if warning in each.warnings]
+        subjects = [
+            ", ".join(dict.fromkeys(getattr(each, key) for each in affected)) + ": "
+            for key in ("model", "machine")
+            if {getattr(each, key) for each in affected} != {getattr(each, key) for each in predictions}
+        ]
+        complain("warning", ["".join(subjects) + warning])
+
+
+def print_inspection(inspection: "Inspection") -> None:
+    tensors = [
+        [
+            kind,
+            name,
+            "?" if shape is None else "x".join("?" if dim is None else str(dim) for dim in shape) or "scalar",
+        ]
+        for kind, shapes in (("input", inspection.inputs), ("output", inspection.outputs))
+        for name, shape in shapes.items()
+    ]
+    totals = [
+        ["multiply-accumulates", "unknown" if inspection.macs is None else f"{inspection.macs:,}"],
+        *([column, f"{inspection.features[column]:,}"] for column in FLOP_COLUMNS),
+        *([column, f"{inspection.features[column]:,.3f}"] for column in SIZE_COLUMNS),
+    ]
+    print(table(["tensor", "name", "shape"], tensors, text_columns=3), end="\n\n")
+    print(table(["total", "amount"], totals), end="\n\n")
+    print(table(["operator (after basic optimisation)", "nodes"], inspection.operators.items()))
+
+
+def print_evaluation(evaluation: "Evaluation") -> None:
+    dropped = "".join(f"; {count:,} dropped: {why}" for why, count in evaluation.dropped.items())
+    print(f"{evaluation.rows:,} runs, {evaluation.noisy:,} of them noisy{dropped}")
+    rows = [
+        [
+            target,
+            *(
+                f"{share:.1%}"
+                for share in (score.within_10_percent, score.median_error, evaluation.coverage[target])
+            ),
+        ]
+        for target, score in evaluation.scores.items()
+    ]
+    print(table(["target", "within 10%", "median error", "inside the interval"], rows))
+
+
+def print_versions(versions: "Sequence[ModelVersion]") -> None:
+    rows = [
+        [
+            f"{each.version} champion" if each.champion else each.version,
+            f"{each.created:%Y-%m-%d %H:%M} UTC",
+            each.data_digest,
+            each.winners["average_ms"],
+            f"{each.rows:,}",
+            *(
+                f"{each.metrics[f'average_ms_{split}_within_10_percent']:.1%}"
+                for split in ("unseen", "known")
+            ),
+        ]
+        for each in versions
+    ]
+    print(table(["version", "trained", "data", "winner", "rows", "unseen", "known"], rows, text_columns=4))
+    print("\nunseen, known: average_ms within 10%, on validation rows of such architectures.")

@@ -1,0 +1,31 @@
+"""The commands that keep running."""
+
+from contextlib import suppress
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Option
+
+import onnx_eta
+
+if TYPE_CHECKING:
+    from onnx_eta import Servers
+
+
+def serve(
+    port: int = 5001,
+    host: Annotated[str, Option(help="There is no authentication: keep it off open networks.")] = "127.0.0.1",
+) -> None:
+    """Serve the champion over HTTP."""
+    _keep_running(onnx_eta.serve(port=port, host=host))
+
+
+def ui(dagster_port: int = 3000, mlflow_port: int = 5000) -> None:
+    """Open Dagster's and MLflow's pages on this machine, and run the weekly schedule."""
+    _keep_running(onnx_eta.ui(dagster_port=dagster_port, mlflow_port=mlflow_port))
+
+
+def _keep_running(servers: "Servers") -> None:
+    with servers, suppress(KeyboardInterrupt):
+        for name, url in servers.urls.items():
+            print(f"{name} is at {url}", flush=True)
+        servers.wait()

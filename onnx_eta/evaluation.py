@@ -1,0 +1,59 @@
+"""Score the champion on runs, without storing them."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from onnx_eta.errors import InputError, require_pipeline_extra
+from onnx_eta.features.columns import HARDWARE_COLUMNS, TARGETS
+from onnx_eta.features.scores import Score, score
+from onnx_eta.home import Home, written_atomically
+from onnx_eta.registry.exported import ExportedPredictor
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+
+@dataclass(frozen=True)
+class Evaluation:
+    rows: int
+    noisy: int
+    """Rows that training would leave out. They are scored like the rest."""
+    dropped: dict[str, int]
+    scores: dict[str, Score]
+    coverage: dict[str, float]
+    """For each target, the share of measurements that lie inside their interval."""
+
+
+def evaluate(path: str | Path, *, predictions: str | Path | None = None) -> Evaluation:
+    """Read runs in any form that `import_runs` takes; with `predictions`, write a CSV row for each."""
+    require_pipeline_extra()
+    from onnx_eta.collection.reading import read_runs
+    from onnx_eta.features.tables import is_steady
+
+    if predictions and Path(predictions).resolve() == Path(path).resolve():
+        raise InputError(f"--predictions would overwrite {path}. Give it another file.")
+    predictor = ExportedPredictor.champion(Home.current())
+    reading = read_runs(path)
+    setting = ["graph", "variant", *HARDWARE_COLUMNS]
+    distinct = reading.runs.rows[setting].drop_duplicates()
+    outputs = predictor.run(dict(distinct.join(reading.runs.graphs, on="graph")))
+    outputs = {f"predicted_{name}" if name in TARGETS else name: values for name, values in outputs.items()}
+    rows = reading.runs.rows.merge(distinct.assign(**outputs), on=setting)
+    if predictions:
+        _write(rows, Path(predictions))
+    return Evaluation(
+        rows=len(rows),
+        noisy=int((~is_steady(rows)).sum()),
+        dropped=reading.dropped,
+        scores={target: score(rows[f"predicted_{target}"], rows[target]) for target in TARGETS},
+        coverage={t: float(rows[t].between(rows[f"low_{t}"], rows[f"high_{t}"]).mean()) for t in TARGETS},
+    )
+
+
+def _write(rows: "pd.DataFrame", file: Path) -> None:
+    figures = [f"{prefix}{target}" for target in TARGETS for prefix in ("", "predicted_", "low_", "high_")]
+    # A spreadsheet would run a name that starts like a formula.
+    names = rows[["run", "model"]].replace(r"^([=+\-@])", r"'\1", regex=True)
+    with written_atomically(file) as draft:
+        names.join(rows[figures]).to_csv(draft, index=False)

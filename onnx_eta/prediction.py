@@ -1,0 +1,104 @@
+"""Inspect a file, and predict its latency. Both work in the base install."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from itertools import product
+from pathlib import Path
+from typing import TypeVar
+
+from onnx_eta.errors import InputError
+from onnx_eta.features.bindings import Bindings
+from onnx_eta.features.blind_spots import blind_spots
+from onnx_eta.features.columns import TARGETS, VARIANTS
+from onnx_eta.features.hardware import SpecSheet
+from onnx_eta.features.inspection import Inspection, inspect_file
+from onnx_eta.features.machines import LOCAL, find_machine
+from onnx_eta.home import Home
+from onnx_eta.registry.exported import ExportedPredictor
+from onnx_eta.registry.remote import RemotePredictor
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class Prediction:
+    model: str
+    variant: str
+    machine: str
+    threads: int
+    method: str
+    average_ms: float
+    stddev_ms: float
+    min_ms: float
+    max_ms: float
+    interval: dict[str, tuple[float, float]]
+    """For each target, a range that is meant to hold 90% of measurements of unseen architectures."""
+    warnings: list[str]
+
+
+def inspect(
+    model: str | Path,
+    *,
+    shapes: Mapping[str, Sequence[int]] | None = None,
+    dims: Mapping[str, int] | None = None,
+    values: Mapping[str, float] | None = None,
+) -> Inspection:
+    """The features, shapes and multiply-accumulates of an ONNX file."""
+    return inspect_file(Path(model), Bindings(shapes or {}, dims or {}, values or {}))
+
+
+def predict(
+    models: str | Path | Sequence[str | Path],
+    *,
+    machine: str | SpecSheet | Sequence[str | SpecSheet] = LOCAL,
+    threads: int | Sequence[int] = (),
+    variant: str | Sequence[str] = "enable_all",
+    shapes: Mapping[str, Sequence[int]] | None = None,
+    dims: Mapping[str, int] | None = None,
+    values: Mapping[str, float] | None = None,
+    server: str | None = None,
+) -> list[Prediction]:
+    """A prediction for each model, machine, thread count and variant. The models are never run.
+
+    A machine is "local", a published CPU's name, or a `SpecSheet`; without `threads`, it has its own count.
+    """
+    for unknown in set(_several(variant)) - set(VARIANTS):
+        raise InputError(f"The variant {unknown!r} does not exist. Choose from {', '.join(VARIANTS)}.")
+    machines = [
+        replace(found, spec=replace(found.spec, num_cores=count))
+        for found in map(find_machine, _several(machine))
+        for count in _several(threads) or [found.spec.num_cores]
+    ]
+    inspections = [inspect(model, shapes=shapes, dims=dims, values=values) for model in _several(models)]
+    predictor = RemotePredictor(server) if server else ExportedPredictor.champion(Home.current())
+
+    cases = list(product(inspections, machines, _several(variant)))
+    rows = [{**model.features, **host.spec.row(), "variant": level} for model, host, level in cases]
+    predictions = []
+    for (model, host, level), answer in zip(cases, predictor.answer(rows) if rows else [], strict=True):
+        interval = {target: (answer[f"low_{target}"], answer[f"high_{target}"]) for target in TARGETS}
+        spots = blind_spots(model)
+        for spot in spots:
+            interval = {target: spot.stretch(ends) for target, ends in interval.items()}
+        predictions.append(
+            Prediction(
+                model=model.model,
+                variant=level,
+                machine=host.name,
+                threads=host.spec.num_cores,
+                method="catalog",
+                **{target: answer[target] for target in TARGETS},
+                interval=interval,
+                warnings=[
+                    *model.warnings,
+                    *(spot.warning for spot in spots),
+                    *host.warnings,
+                    *answer["warnings"],
+                ],
+            )
+        )
+    return predictions
+
+
+def _several(given: T | Sequence[T]) -> list[T]:
+    return list(given) if isinstance(given, Sequence) and not isinstance(given, str) else [given]  # type: ignore[list-item]

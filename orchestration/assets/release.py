@@ -1,0 +1,113 @@
+"""From the winners to a champion: intervals, the refit, the export, the registry."""
+
+import logging
+from dataclasses import asdict, dataclass
+
+import dagster as dg
+import onnx
+import pandas as pd
+
+from onnx_eta.features.columns import NUMERIC_INPUTS, TARGETS, TEXT_INPUTS
+from onnx_eta.home import Home
+from onnx_eta.orchestration.assets.candidates import trials_of
+from onnx_eta.orchestration.previews import records
+from onnx_eta.registry.exported import FORMAT_VERSION
+from onnx_eta.registry.tracking import CandidateRecord, TrainingRecord, record_training
+from onnx_eta.registry.versions import CATALOG, Registry
+from onnx_eta.training.export import check_parity, export
+from onnx_eta.training.importance import permutation_importance
+from onnx_eta.training.intervals import Calibration, calibrate
+from onnx_eta.training.predictor import CatalogPredictor, fit_candidate
+from onnx_eta.training.provenance import provenance
+from onnx_eta.training.samples import Samples
+from onnx_eta.training.selection import Trial
+from onnx_eta.training.splits import Split
+
+log = logging.getLogger(__name__)
+
+_WINNERS = {target: dg.AssetIn(f"best_{target}") for target in TARGETS}
+
+
+@dataclass(frozen=True)
+class Export:
+    model: onnx.ModelProto
+    winners: dict[str, str]
+    parity: float
+
+
+@dg.asset(ins=_WINNERS)
+def intervals(validation_split: Split, **winners: Trial) -> dg.Output[Calibration]:
+    """How far the winners miss on unseen architectures, nine times in ten."""
+    calibration = calibrate(winners, validation_split)
+    spreads = pd.DataFrame(
+        [{"target": target, **asdict(spread)} for target, spread in calibration.spreads.items()]
+    )
+    return dg.Output(
+        calibration, metadata={"architectures": calibration.architectures, "spreads": records(spreads)}
+    )
+
+
+@dg.asset(ins=_WINNERS)
+def refitted_predictor(
+    training_table: pd.DataFrame, intervals: Calibration, **winners: Trial
+) -> CatalogPredictor:
+    """The winners, fitted again on all rows."""
+    samples = Samples.of(training_table)
+    refits = {target: fit_candidate(target, winners[target].candidate.name, samples) for target in TARGETS}
+    return CatalogPredictor(refits, samples, intervals)
+
+
+@dg.asset(kinds={"onnx"})
+def onnx_predictor(
+    refitted_predictor: CatalogPredictor, training_table: pd.DataFrame, validation_split: Split
+) -> dg.Output[Export]:
+    """One ONNX file, checked against the trained models on every validation row."""
+    log.info("Exporting to ONNX")
+    model = export(refitted_predictor, {"format_version": FORMAT_VERSION, **provenance(training_table)})
+    parity = max(
+        check_parity(model, refitted_predictor, rows) for rows in validation_split.validation.values()
+    )
+    winners = {target: candidate.name for target, candidate in refitted_predictor.winners.items()}
+    metadata = {"largest relative difference": parity, "MB": round(model.ByteSize() / 2**20, 2)}
+    return dg.Output(Export(model, winners, parity), metadata=metadata)
+
+
+@dg.asset(kinds={"mlflow"}, ins=trials_of(*TARGETS))
+def registered_version(
+    onnx_predictor: Export, training_table: pd.DataFrame, validation_split: Split, **trials: Trial
+) -> dg.Output[int]:
+    """The training's runs in MLflow, and a new version of the predictor."""
+    log.info("Recording the training in MLflow")
+    candidates = [
+        CandidateRecord(
+            target=trial.candidate.target,
+            name=trial.candidate.name,
+            won=onnx_predictor.winners[trial.candidate.target] == trial.candidate.name,
+            parameters=trial.candidate.parameters,
+            splits={
+                name: (trial.predictions[name], samples.rows[trial.candidate.target].to_numpy())
+                for name, samples in validation_split.validation.items()
+            },
+            importance=permutation_importance(trial.candidate, validation_split.train),
+        )
+        for trial in trials.values()
+    ]
+    record = TrainingRecord(
+        predictor=onnx_predictor.model,
+        provenance=provenance(training_table),
+        candidates=candidates,
+        metrics={"export_parity": onnx_predictor.parity},
+        example=training_table[NUMERIC_INPUTS + TEXT_INPUTS].head(1),
+    )
+    version = record_training(Home.current(), record)
+    return dg.Output(version, metadata={"model": CATALOG, "version": version})
+
+
+@dg.asset(kinds={"mlflow"})
+def champion(registered_version: int) -> dg.MaterializeResult[None]:
+    """The version that `predict` and `serve` answer with."""
+    home = Home.current()
+    Registry(home).promote(registered_version)
+    return dg.MaterializeResult(
+        metadata={"version": registered_version, "file": dg.MetadataValue.path(home.champion)}
+    )

@@ -1,0 +1,56 @@
+"""The feature tables, each with a check of its schema."""
+
+import dagster as dg
+import pandas as pd
+from pandera.errors import SchemaErrors
+from pandera.pandas import DataFrameSchema
+
+from onnx_eta.collection.runs import Runs
+from onnx_eta.features import schemas, tables
+from onnx_eta.orchestration.previews import records, table_metadata
+from onnx_eta.reporting import plots
+
+
+@dg.asset(kinds={"pandas"})
+def graph_table(collected_runs: Runs) -> dg.Output[pd.DataFrame]:
+    """A row per model: its architecture, and the 133 features of its basic-optimised graph."""
+    table = tables.graph_table(collected_runs.rows, collected_runs.graphs)
+    metadata = table_metadata(table, plots.work_of_graphs(table))
+    return dg.Output(table, metadata={**metadata, "architectures": table["architecture"].nunique()})
+
+
+@dg.asset(kinds={"pandas"})
+def hardware_table(collected_runs: Runs) -> dg.Output[pd.DataFrame]:
+    """A row per machine and thread count: the 8 hardware columns."""
+    table = tables.hardware_table(collected_runs.rows)
+    return dg.Output(table, metadata=table_metadata(table, plots.threads_of_machines(table)))
+
+
+@dg.asset(kinds={"pandas"})
+def training_table(
+    collected_runs: Runs, graph_table: pd.DataFrame, hardware_table: pd.DataFrame
+) -> dg.Output[pd.DataFrame]:
+    """A row per steady run: its graph, its hardware, its variant and the four targets."""
+    table = tables.training_table(collected_runs.rows, graph_table, hardware_table)
+    return dg.Output(table, metadata=table_metadata(table, plots.latency_against_flops(table)))
+
+
+def _schema_check(asset: dg.AssetsDefinition, schema: DataFrameSchema) -> dg.AssetChecksDefinition:
+    @dg.asset_check(asset=asset, name="schema", blocking=True, description="Columns, types and ranges.")
+    def check(table: pd.DataFrame) -> dg.AssetCheckResult:
+        try:
+            schema.validate(table, lazy=True)
+        except SchemaErrors as errors:
+            return dg.AssetCheckResult(
+                passed=False, metadata={"failures": records(errors.failure_cases.head(20).map(str))}
+            )
+        return dg.AssetCheckResult(passed=True, metadata={"columns": len(schema.columns)})
+
+    return check
+
+
+SCHEMA_CHECKS = [
+    _schema_check(graph_table, schemas.GRAPH_SCHEMA),
+    _schema_check(hardware_table, schemas.HARDWARE_SCHEMA),
+    _schema_check(training_table, schemas.TRAINING_SCHEMA),
+]

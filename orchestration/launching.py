@@ -1,0 +1,15 @@
+"""Run a job in this process, recorded where the UI will show it."""
+
+import dagster as dg
+
+from onnx_eta.home import Home
+from onnx_eta.orchestration.definitions import defs
+from onnx_eta.orchestration.instance import dagster_home
+
+# The assets log their own progress, and a failure reaches the caller as the exception that it was.
+_QUIET = {"loggers": {"console": {"config": {"log_level": "CRITICAL"}}}}
+
+
+def launch(job: str, home: Home) -> dg.ExecuteInProcessResult:
+    with dg.DagsterInstance.from_config(str(dagster_home(home))) as instance:
+        return defs.resolve_job_def(job).execute_in_process(_QUIET, instance=instance)

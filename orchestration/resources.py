@@ -1,0 +1,38 @@
+"""Where the assets hand their results to each other."""
+
+import pickle
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import dagster as dg
+from filelock import FileLock
+
+from onnx_eta.home import Home, written_atomically
+
+
+class _Results(dg.IOManager):
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder
+
+    def handle_output(self, context: dg.OutputContext, obj: Any) -> None:
+        with (
+            written_atomically(self._folder / context.asset_key.to_user_string()) as draft,
+            draft.open("wb") as file,
+        ):
+            pickle.dump(obj, file, pickle.HIGHEST_PROTOCOL)
+
+    def load_input(self, context: dg.InputContext) -> Any:
+        path = self._folder / context.asset_key.to_user_string()
+        if not path.exists():
+            raise dg.Failure(f"{path.name} has not been materialized in this home. Materialize it first.")
+        with path.open("rb") as file:
+            return pickle.load(file)
+
+
+@dg.io_manager
+def results_in_home() -> Iterator[dg.IOManager]:
+    """Keeps each asset's latest value in the home. A run holds the folder alone, so two never mix results."""
+    folder = Home.current().folder("cache")
+    with FileLock(folder / ".lock"):
+        yield _Results(folder)

@@ -1,0 +1,82 @@
+"""Run an exported predictor. This needs ONNX Runtime and nothing of the pipeline."""
+
+import json
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import numpy.typing as npt
+import onnxruntime
+
+from onnx_eta.errors import InputError, NoChampionError
+from onnx_eta.features.columns import DOUBTS, NUMERIC_INPUTS, TEXT_INPUTS
+from onnx_eta.home import Home
+
+FORMAT_VERSION = 1
+Row = Mapping[str, Any]
+
+_BATCH_ROWS = 1024
+_WIDENED = "The interval is wider for it."
+_WARNINGS = {
+    "unfamiliar_cpu": "No run on this CPU was in the training data, and estimates for a new CPU can be off by a "
+    f"factor of two. {_WIDENED} Import runs from it and train again.",
+    "unfamiliar_threads": f"No run had {{num_cores:g}} threads, or both more and fewer, on such a CPU. {_WIDENED}",
+    "unfamiliar_variant": f"No run with the variant {{variant}} was in the training data. {_WIDENED}",
+    "unfamiliar_operators": f"No model in the training data had {{unseen}}. {_WIDENED}",
+    "unfamiliar_size": f"The model's size is outside the range of the training data. {_WIDENED}",
+    "unfamiliar_graph": "The model is unlike any architecture in the training data. Rely on the interval more "
+    "than on the estimate.",
+}
+_THIN = "The predictor was trained on too few architectures to calibrate its intervals. Import more runs and train again."
+
+
+class ExportedPredictor:
+    def __init__(self, path: Path) -> None:
+        options = onnxruntime.SessionOptions()
+        options.intra_op_num_threads = 1  # its default ignores a container's CPU quota
+        options.log_severity_level = 3
+        try:
+            self._session = onnxruntime.InferenceSession(path, options, ["CPUExecutionProvider"])
+        except Exception:  # ONNX Runtime's errors have no base class of their own
+            raise InputError(
+                f"{path} is damaged. Restore it with `onnx-eta models promote VERSION`."
+            ) from None
+        self.metadata = {
+            key: json.loads(text) for key, text in self._session.get_modelmeta().custom_metadata_map.items()
+        }
+        if self.metadata.get("format_version") != FORMAT_VERSION:
+            raise InputError(f"{path} is not in a format that this onnx-eta reads. Upgrade, or train again.")
+
+    @classmethod
+    def champion(cls, home: Home) -> "ExportedPredictor":
+        if not home.champion.exists():
+            raise NoChampionError
+        return cls(home.champion)
+
+    def run(self, columns: Mapping[str, npt.ArrayLike]) -> dict[str, npt.NDArray[Any]]:
+        """Each output for each row, from a column for each input."""
+        feeds = {name: np.asarray(columns[name], object)[:, None] for name in TEXT_INPUTS}
+        feeds["features"] = np.column_stack([np.asarray(columns[name], float) for name in NUMERIC_INPUTS])
+        batches = [
+            self._session.run(
+                None, {name: values[start : start + _BATCH_ROWS] for name, values in feeds.items()}
+            )
+            for start in range(0, len(feeds["features"]), _BATCH_ROWS)
+        ]
+        names = [output.name for output in self._session.get_outputs()]
+        return dict(zip(names, map(np.concatenate, zip(*batches, strict=True)), strict=True))
+
+    def answer(self, rows: Sequence[Row]) -> list[dict[str, Any]]:
+        """For each row, the estimates and intervals, and the doubts in words."""
+        outputs = self.run({name: [row[name] for row in rows] for name in NUMERIC_INPUTS + TEXT_INPUTS})
+        return [
+            {name: float(values[index]) for name, values in outputs.items() if name not in DOUBTS}
+            | {"warnings": self._warnings(row, [doubt for doubt in DOUBTS if outputs[doubt][index]])}
+            for index, row in enumerate(rows)
+        ]
+
+    def _warnings(self, row: Row, doubts: Sequence[str]) -> list[str]:
+        unseen = ", ".join(column for column in self.metadata["unseen_columns"] if row[column])
+        warnings = [_WARNINGS[doubt].format(unseen=unseen, **row) for doubt in doubts]
+        return [*warnings, _THIN] if self.metadata["thin_calibration"] else warnings

@@ -1,0 +1,24 @@
+"""The MLflow model of one registered version. MLflow stores this file with it, in place of a pickle."""
+
+from pathlib import Path
+
+import pandas as pd
+from mlflow.models import set_model
+from mlflow.pyfunc.model import PythonModel, PythonModelContext
+
+# Every stored copy of this file needs these two names, so they can't be renamed.
+from onnx_eta.registry.exported import ExportedPredictor
+from onnx_eta.registry.requests import checked_rows
+
+
+class FixedModel(PythonModel):
+    def load_context(self, context: PythonModelContext) -> None:
+        self._predictor = ExportedPredictor(Path(context.artifacts["predictor"]))
+
+    def predict(
+        self, context: PythonModelContext, model_input: pd.DataFrame, params: None = None
+    ) -> pd.DataFrame:
+        return pd.DataFrame(self._predictor.answer(checked_rows(model_input)))
+
+
+set_model(FixedModel())

@@ -1,0 +1,94 @@
+"""Record a training in MLflow: a parent run, a child run per candidate, and the registered models."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, dataclass
+
+import mlflow
+import numpy as np
+import numpy.typing as npt
+import onnx
+import pandas as pd
+
+from onnx_eta.features.scores import score
+from onnx_eta.home import Home
+from onnx_eta.registry.connection import EXPERIMENT, connect, logging_to
+from onnx_eta.registry.packaging import log_predictor, only_target
+from onnx_eta.registry.versions import CATALOG, Registry
+from onnx_eta.reporting import plots
+
+Values = npt.NDArray[np.float64]
+
+
+@dataclass(frozen=True)
+class CandidateRecord:
+    target: str
+    name: str
+    won: bool
+    parameters: Mapping[str, object]
+    splits: Mapping[str, tuple[Values, Values]]
+    """The predicted and the measured values of each split."""
+    importance: Mapping[str, float]
+
+    @property
+    def metrics(self) -> dict[str, float]:
+        scores = {split: asdict(score(*values)) for split, values in self.splits.items()}
+        return {f"{split}_{name}": value for split, each in scores.items() for name, value in each.items()}
+
+
+@dataclass(frozen=True)
+class TrainingRecord:
+    predictor: onnx.ModelProto
+    provenance: Mapping[str, str | int]
+    candidates: Sequence[CandidateRecord]
+    metrics: Mapping[str, float]
+    example: pd.DataFrame
+
+
+def record_training(home: Home, training: TrainingRecord) -> int:
+    """Log a training and register what it made. Gives the new version, which is not yet the champion."""
+    tags = {key: str(value) for key, value in training.provenance.items() if key != "credit"}
+    credit = str(training.provenance["credit"])
+    winners = [candidate for candidate in training.candidates if candidate.won]
+    registry = Registry(home)
+    with logging_to(home):
+        experiment = connect(home).get_experiment_by_name(EXPERIMENT)
+        assert experiment is not None
+        with mlflow.start_run(
+            experiment_id=experiment.experiment_id, run_name="catalog", description=credit
+        ) as parent:
+            mlflow.log_params(tags | {f"{each.target}_winner": each.name for each in winners})
+            metrics = {
+                f"{each.target}_{name}": value for each in winners for name, value in each.metrics.items()
+            }
+            mlflow.log_metrics(metrics | dict(training.metrics))
+            for candidate in training.candidates:
+                labels = {"target": candidate.target, "candidate": candidate.name, **tags}
+                with mlflow.start_run(
+                    experiment_id=experiment.experiment_id,
+                    run_name=f"{candidate.name} {candidate.target}",
+                    nested=True,
+                    tags=labels | {"winner": str(candidate.won).lower()},
+                ) as child:
+                    _log_candidate(candidate, tags["data_digest"])
+                    if candidate.won:
+                        uri = log_predictor(
+                            candidate.target,
+                            only_target(training.predictor, candidate.target),
+                            training.example,
+                        )
+                        registry.register(
+                            f"{CATALOG}-{candidate.target}", uri, child.info.run_id, labels, credit
+                        )
+            uri = log_predictor("predictor", training.predictor, training.example)
+            return registry.register(CATALOG, uri, parent.info.run_id, tags, credit)
+
+
+def _log_candidate(candidate: CandidateRecord, data_digest: str) -> None:
+    mlflow.log_params({**candidate.parameters, "data_digest": data_digest})
+    mlflow.log_metrics(candidate.metrics)
+    title = f"{candidate.name}, {candidate.target}"
+    for split, (predicted, measured) in candidate.splits.items():
+        figure = plots.predicted_against_measured(predicted, measured, f"{title}: {split} architectures")
+        mlflow.log_figure(figure, f"predicted_against_measured_{split}.png")
+    mlflow.log_dict(dict(candidate.importance), "feature_importance.json")
+    mlflow.log_figure(plots.feature_importance(candidate.importance, title), "feature_importance.png")

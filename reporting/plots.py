@@ -1,0 +1,78 @@
+"""Plots for Dagster's and MLflow's pages."""
+
+import base64
+import io
+from collections.abc import Mapping
+
+import numpy as np
+import numpy.typing as npt
+import pandas as pd
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from onnx_eta.features.columns import SIZE_COLUMNS
+
+_MOST_POINTS = 4000
+
+
+def _axes(xlabel: str, ylabel: str, title: str) -> tuple[Figure, Axes]:
+    figure = Figure(figsize=(6, 4.2), dpi=90, layout="constrained")
+    axes = figure.add_subplot(xlabel=xlabel, ylabel=ylabel, title=title)
+    axes.spines[["top", "right"]].set_visible(False)
+    return figure, axes
+
+
+def _cloud(axes: Axes, x: npt.ArrayLike, y: npt.ArrayLike) -> None:
+    points = np.random.default_rng(0).permutation(np.column_stack([x, y]))[:_MOST_POINTS].clip(min=1e-6)
+    axes.loglog(*points.T, ".", markersize=4, alpha=0.35 if len(points) > 200 else 1)
+
+
+def predicted_against_measured(predicted: npt.ArrayLike, measured: npt.ArrayLike, title: str) -> Figure:
+    figure, axes = _axes("measured, ms", "predicted, ms", title)
+    _cloud(axes, measured, predicted)
+    span = np.array(axes.get_xlim())
+    axes.fill_between(
+        span, 0.9 * span, 1.1 * span, color="tab:orange", alpha=0.6, zorder=3, label="within 10%"
+    )
+    axes.legend(frameon=False)
+    return figure
+
+
+def feature_importance(importance: Mapping[str, float], title: str) -> Figure:
+    figure, axes = _axes("mean change in the log prediction when shuffled", "", title)
+    names = list(importance)[:15][::-1]
+    axes.barh(names, [importance[name] for name in names])
+    return figure
+
+
+def work_of_graphs(graphs: pd.DataFrame) -> Figure:
+    figure, axes = _axes("GFLOPs", "MB moved by other operators", "The work in each model")
+    _cloud(axes, _gigaflops(graphs), graphs[SIZE_COLUMNS].sum(axis=1))
+    return figure
+
+
+def threads_of_machines(machines: pd.DataFrame) -> Figure:
+    figure, axes = _axes("threads", "", "The thread counts measured on each CPU")
+    names = [
+        f"{cpu.cpu_provider}, {cpu.base_clock_mhz:g} MHz\nL2 {cpu.l2_cache_kb:g} KB"
+        for cpu in machines.itertuples()
+    ]
+    axes.scatter(machines["num_cores"], [name.replace("$", r"\$") for name in names], s=120, alpha=0.5)
+    axes.margins(0.15)
+    return figure
+
+
+def latency_against_flops(runs: pd.DataFrame) -> Figure:
+    figure, axes = _axes("GFLOPs per thread", "average_ms", "What FLOPs alone leave unexplained")
+    _cloud(axes, _gigaflops(runs) / runs["num_cores"], runs["average_ms"])
+    return figure
+
+
+def _gigaflops(table: pd.DataFrame) -> "pd.Series[float]":
+    return (table["conv_flops"] + table["matmul_flops"]) / 1e9
+
+
+def as_markdown(figure: Figure) -> str:
+    image = io.BytesIO()
+    figure.savefig(image, format="png")
+    return f"![plot](data:image/png;base64,{base64.b64encode(image.getvalue()).decode()})"

@@ -1,0 +1,28 @@
+"""Text for a terminal. Names from users' files are shown, never interpreted."""
+
+import math
+from collections.abc import Iterable, Sequence
+
+from rich.cells import cell_len
+
+
+def plain(text: str) -> str:
+    """Control characters, which could move the cursor or recolour the screen, are spelt out."""
+    return "".join(char if char.isprintable() or char == "\n" else repr(char)[1:-1] for char in text)
+
+
+def milliseconds(value: float) -> str:
+    """Three significant digits, which is more than any estimate deserves."""
+    return f"{value:,.{max(0, 2 - math.floor(math.log10(value)))}f}"
+
+
+def table(header: Sequence[str], rows: Iterable[Sequence[object]], *, text_columns: int = 1) -> str:
+    """The first `text_columns` are aligned left, the rest right. Nothing is cut or wrapped."""
+    cells = [[plain(str(cell)).replace("\n", r"\n") for cell in row] for row in (header, *rows)]
+    widths = [max(map(cell_len, column)) for column in zip(*cells, strict=True)]
+
+    def padded(column: int, cell: str) -> str:
+        padding = " " * (widths[column] - cell_len(cell))
+        return cell + padding if column < text_columns else padding + cell
+
+    return "\n".join("  ".join(padded(*cell) for cell in enumerate(row)).rstrip() for row in cells)

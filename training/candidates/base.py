@@ -1,0 +1,55 @@
+"""The contract that every candidate keeps."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping
+from typing import ClassVar
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from onnx_eta.training.encoding import Encoder
+from onnx_eta.training.samples import Array, Samples
+
+SEED = 0
+_BATCH_ROWS = 2048
+
+
+class Candidate(ABC):
+    """Fitted when it is made. Learns `Samples.labels` of one target: a log time, or a log ratio."""
+
+    name: ClassVar[str]
+    builds_on: ClassVar[str | None] = None
+    """The name of the candidate for the same target that is passed as `base`."""
+
+    parameters: Mapping[str, object]
+    module: nn.Module | None = None
+    """The same model from `Encoded` rows, for export. A baseline has none, and can't win."""
+
+    def __init__(self, target: str, samples: Samples, base: "Candidate | None" = None) -> None:
+        self.target = target
+        self.encoder = Encoder(samples)
+        self._fit(samples, base)
+
+    @property
+    def is_ratio(self) -> bool:
+        return self.target != "average_ms"
+
+    @abstractmethod
+    def _fit(self, samples: Samples, base: "Candidate | None") -> None: ...
+
+    def predict(self, inputs: Array) -> Array:
+        """A label for each row of `INPUT_COLUMNS`."""
+        return in_batches(self._predict, inputs)
+
+    def _predict(self, inputs: Tensor) -> Tensor | Array:
+        assert self.module is not None, "a candidate without a module predicts by itself"
+        labels: Tensor = self.module(self.encoder(inputs))
+        return labels
+
+
+def in_batches(function: Callable[[Tensor], Tensor | Array], inputs: Array) -> Array:
+    with torch.no_grad():
+        return np.concatenate(
+            [np.asarray(function(rows), float) for rows in torch.tensor(inputs).split(_BATCH_ROWS)]
+        )

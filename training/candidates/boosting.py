@@ -1,0 +1,94 @@
+"""CatBoost, correcting the roofline estimate."""
+
+import json
+import tempfile
+from pathlib import Path
+
+import numpy as np
+import torch
+from catboost import CatBoostRegressor
+from torch import Tensor, nn
+
+from onnx_eta.training.candidates.base import SEED, Candidate, in_batches
+from onnx_eta.training.encoding import Encoded
+from onnx_eta.training.samples import Array, Samples
+
+_GRAPH_FEATURES = 128  # the summary and the operator counts; the rest costs time and gains nothing
+
+
+def _features(rows: Encoded) -> Tensor:
+    return torch.cat([rows.graph[:, :_GRAPH_FEATURES], rows.setting], 1)
+
+
+class CatBoost(Candidate):
+    name = "catboost"
+
+    def _fit(self, samples: Samples, base: Candidate | None) -> None:
+        self.parameters = {
+            "iterations": min(250 if self.is_ratio else 1200, 50 + len(samples.graph) // 10),
+            "depth": 6,
+            "learning_rate": 0.12,
+            "border_count": 64,
+            "rsm": 0.3,
+            "random_seed": SEED,
+        }
+        inputs = samples.inputs
+        features = in_batches(lambda rows: _features(self.encoder(rows)), inputs)
+        residuals = samples.labels(self.target) - in_batches(self._start, inputs)
+        self._model = CatBoostRegressor(
+            **self.parameters,
+            thread_count=torch.get_num_threads(),
+            allow_const_label=True,
+            allow_writing_files=False,
+            silent=True,
+        )
+        # CatBoost refuses a table in which no column varies, which a single cell would be.
+        if len(features) == 1:
+            features, residuals = np.vstack([features, features + 1]), residuals.repeat(2)
+        self._model.fit(features, residuals, sample_weight=np.resize(samples.weights, len(features)))
+        self.module = ObliviousTrees(self._model, from_roofline=not self.is_ratio)
+
+    def _start(self, inputs: Tensor) -> Tensor:
+        start: Tensor = torch.zeros(len(inputs)) if self.is_ratio else self.encoder(inputs).log_roofline
+        return start
+
+    def _predict(self, inputs: Tensor) -> Array:
+        return np.asarray(
+            self._start(inputs).numpy() + self._model.predict(_features(self.encoder(inputs)).numpy())
+        )
+
+
+class ObliviousTrees(nn.Module):
+    """CatBoost's trees as three small tables, where its own exporter writes out every node.
+
+    All nodes at one depth of a tree ask the same question, so the answers spell the leaf's index in binary.
+    """
+
+    feature: Tensor
+    border: Tensor
+    leaves: Tensor
+
+    def __init__(self, model: CatBoostRegressor, *, from_roofline: bool) -> None:
+        super().__init__()
+        with tempfile.TemporaryDirectory() as folder:
+            model.save_model(f"{folder}/model.json", format="json")
+            dump = json.loads(Path(folder, "model.json").read_text())
+        trees, depth = dump["oblivious_trees"], model.get_param("depth")
+        self.register_buffer("feature", torch.zeros(len(trees), depth, dtype=torch.long))
+        self.register_buffer("border", torch.full((len(trees), depth), torch.inf))
+        self.register_buffer("leaves", torch.zeros(len(trees), 2**depth))
+        for index, tree in enumerate(trees):
+            for level, split in enumerate(tree["splits"] or []):
+                self.feature[index, level], self.border[index, level] = (
+                    split["float_feature_index"],
+                    split["border"],
+                )
+            self.leaves[index, : len(tree["leaf_values"])] = torch.tensor(tree["leaf_values"])
+        self.bias, self.from_roofline = float(model.get_scale_and_bias()[1]), from_roofline
+
+    def forward(self, rows: Encoded) -> Tensor:
+        trees, depth = self.border.shape
+        asked = _features(rows).T.index_select(0, self.feature.flatten()).view(trees, depth, -1)
+        leaf = 2.0 ** torch.arange(depth).view(1, depth) @ (asked > self.border[:, :, None]).float()
+        correction = self.leaves.gather(1, leaf[:, 0].long()).sum(0) + self.bias
+        return correction + rows.log_roofline if self.from_roofline else correction

@@ -1,0 +1,109 @@
+"""Write a predictor as one ONNX file, and check that the file is the predictor."""
+
+import json
+import logging
+import warnings
+from collections.abc import Mapping
+from itertools import compress
+
+import numpy as np
+import onnx
+import onnxruntime
+import torch
+from onnx import TensorProto, helper
+
+from onnx_eta.errors import OnnxEtaError
+from onnx_eta.features.columns import GRAPH_COLUMNS, NUMERIC_INPUTS, OUTPUTS, TARGETS
+from onnx_eta.training.candidates.base import in_batches
+from onnx_eta.training.predictor import CatalogPredictor
+from onnx_eta.training.samples import CATEGORIES, INPUT_COLUMNS, Array, Samples
+from onnx_eta.training.selection import predict_ms
+
+PARITY_TOLERANCE = 1e-3
+_OPSET = 19  # the first whose Equal compares strings
+_IR_VERSION = 9
+
+
+def export(predictor: CatalogPredictor, metadata: Mapping[str, object]) -> onnx.ModelProto:
+    logging.getLogger("torch.onnx").setLevel(logging.ERROR)  # it reports that torchvision is absent
+    with warnings.catch_warnings(action="ignore"):
+        program = torch.onnx.export(
+            predictor.eval(),
+            (torch.ones(2, len(INPUT_COLUMNS), dtype=torch.float64),),
+            input_names=["inputs"],
+            output_names=OUTPUTS,
+            dynamic_shapes=({0: "rows"},),
+            opset_version=_OPSET,
+            verbose=False,
+        )
+    assert program is not None
+    model = program.model_proto
+    _take_raw_inputs(model.graph)
+    _forget_origins(model.graph)
+    model.ir_version, model.producer_name = _IR_VERSION, "onnx-eta"
+    described = {
+        **metadata,
+        "columns": NUMERIC_INPUTS,
+        "unseen_columns": list(compress(GRAPH_COLUMNS, predictor.familiarity.unseen_columns)),
+        "winners": {target: candidate.name for target, candidate in predictor.winners.items()},
+        "calibration_architectures": predictor.calibration.architectures,
+        "thin_calibration": predictor.calibration.is_thin,
+    }
+    helper.set_model_props(model, {key: json.dumps(value) for key, value in described.items()})
+    onnx.checker.check_model(model, full_check=True)
+    return model
+
+
+def _take_raw_inputs(graph: onnx.GraphProto) -> None:
+    """PyTorch has no strings, so the one-hot encoding of the two text inputs is put in front by hand."""
+    inputs = [helper.make_tensor_value_info("features", TensorProto.DOUBLE, ["rows", len(NUMERIC_INPUTS)])]
+    nodes = []
+    for name, values in CATEGORIES.items():
+        inputs.append(helper.make_tensor_value_info(name, TensorProto.STRING, ["rows", 1]))
+        nodes += [
+            helper.make_node("Constant", [], [f"{name}_values"], value_strings=values),
+            helper.make_node("Equal", [name, f"{name}_values"], [f"{name}_matches"]),
+            helper.make_node("Cast", [f"{name}_matches"], [f"{name}_one_hot"], to=TensorProto.DOUBLE),
+        ]
+    nodes.append(
+        helper.make_node(
+            "Concat", ["features", *(f"{name}_one_hot" for name in CATEGORIES)], ["inputs"], axis=1
+        )
+    )
+    for node in reversed(nodes):
+        graph.node.insert(0, node)
+    graph.ClearField("input")
+    graph.input.extend(inputs)
+
+
+def _forget_origins(graph: onnx.GraphProto) -> None:
+    """The exporter attaches stack traces, with this machine's paths, to everything."""
+    for part in (graph, *graph.node, *graph.value_info, *graph.output, *graph.initializer):
+        part.ClearField("metadata_props")
+
+
+def run_exported(model: onnx.ModelProto, samples: Samples) -> dict[str, Array]:
+    """Each of the `OUTPUTS` for each row, from ONNX Runtime."""
+    session = onnxruntime.InferenceSession(model.SerializeToString(), providers=["CPUExecutionProvider"])
+
+    def run(inputs: torch.Tensor) -> Array:
+        feeds = {"features": inputs.numpy()[:, : len(NUMERIC_INPUTS)]}
+        for name, values in CATEGORIES.items():
+            one_hot = inputs.numpy()[:, [INPUT_COLUMNS.index(f"{name}={value}") for value in values]]
+            feeds[name] = np.where(one_hot.any(1), np.array(values)[one_hot.argmax(1)], "other")[:, None]
+        return np.column_stack(session.run(OUTPUTS, feeds))
+
+    return dict(zip(OUTPUTS, samples.per_row(in_batches(run, samples.inputs)).T, strict=True))
+
+
+def check_parity(model: onnx.ModelProto, predictor: CatalogPredictor, samples: Samples) -> float:
+    """The largest relative difference from the trained models. Raises if it is beyond the tolerance."""
+    exported, winners = run_exported(model, samples), predictor.winners
+    trained = [predict_ms(winners[target], samples, winners["average_ms"]) for target in TARGETS]
+    difference = float(np.abs(np.array([exported[target] for target in TARGETS]) / trained - 1).max())
+    if not difference <= PARITY_TOLERANCE:
+        raise OnnxEtaError(
+            f"The exported predictor differs from the trained models by {difference:.1e}, so it was not "
+            "registered. Install the versions in constraints.txt and train again."
+        )
+    return difference

@@ -1,0 +1,84 @@
+"""Training rows in compact form.
+
+The rows repeat a few hundred graphs on a few dozen settings (a machine, a thread count and a variant).
+Models are fitted on, and run on, each distinct pair once: a cell.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+import numpy.typing as npt
+import pandas as pd
+
+from onnx_eta.features.columns import GRAPH_COLUMNS, SPEC_COLUMNS, TARGETS, VARIANTS
+
+Array = npt.NDArray[np.float64]
+Indices = npt.NDArray[np.int64]
+
+CATEGORIES = {"cpu_provider": ("intel", "amd"), "variant": VARIANTS}
+SETTING_COLUMNS = SPEC_COLUMNS + [
+    f"{column}={value}" for column, values in CATEGORIES.items() for value in values
+]
+INPUT_COLUMNS = GRAPH_COLUMNS + SETTING_COLUMNS
+
+# These keep every prediction finite and positive, and min <= average <= max.
+LABEL_BOUNDS = {
+    "average_ms": (-12.0, 25.0),
+    "stddev_ms": (-12.0, 3.0),
+    "min_ms": (-3.0, 0.0),
+    "max_ms": (0.0, 5.0),
+}
+
+_SMALLEST_RATIO = 1e-4  # a timer's resolution can make a spread exactly zero
+
+
+@dataclass(frozen=True)
+class Samples:
+    graphs: Array
+    settings: Array
+    graph: Indices
+    setting: Indices
+    """With `graph`: each cell's row in `graphs` and in `settings`."""
+    rows: pd.DataFrame
+    """Each measurement's `cell`, `architecture` and targets."""
+
+    @classmethod
+    def of(cls, table: pd.DataFrame) -> "Samples":
+        one_hot = [table[column] == value for column, values in CATEGORIES.items() for value in values]
+        graph, graphs = _distinct(table[GRAPH_COLUMNS])
+        setting, settings = _distinct(pd.concat([table[SPEC_COLUMNS], *one_hot], axis=1, ignore_index=True))
+        pairs, cell = np.unique(graph * len(settings) + setting, return_inverse=True)
+        rows = table[["architecture", *TARGETS]].assign(cell=cell).reset_index(drop=True)
+        return cls(graphs, settings, pairs // len(settings), pairs % len(settings), rows)
+
+    @property
+    def inputs(self) -> Array:
+        """The `INPUT_COLUMNS` of each cell."""
+        return np.hstack([self.graphs[self.graph], self.settings[self.setting]])
+
+    @property
+    def weights(self) -> Array:
+        """Repeats of a cell are mostly one network with other weights, so they count for less than new ones."""
+        return np.sqrt(np.bincount(self.rows["cell"]))
+
+    def labels(self, target: str) -> Array:
+        """What is learnt for each cell: the log of the average, or of another target's ratio to it."""
+        values = self.rows[target]
+        if target != "average_ms":
+            values = (values / self.rows["average_ms"]).clip(lower=_SMALLEST_RATIO)
+        return pd.Series(np.log(values)).groupby(self.rows["cell"]).median().to_numpy()
+
+    def per_row(self, per_cell: Array) -> Array:
+        return per_cell[self.rows["cell"].to_numpy()]
+
+    def grid(self, per_cell: Array, missing: float) -> Array:
+        """Graphs down, settings across."""
+        grid = np.full((len(self.graphs), len(self.settings)), missing)
+        grid[self.graph, self.setting] = per_cell
+        return grid
+
+
+def _distinct(table: pd.DataFrame) -> tuple[Indices, Array]:
+    hashes = pd.util.hash_pandas_object(table, index=False).to_numpy()
+    _, first, index = np.unique(hashes, return_index=True, return_inverse=True)
+    return index, table.iloc[first].to_numpy(float)
