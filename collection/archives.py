@@ -55,3 +55,4 @@ def _members(archive: Path) -> Iterator[tuple[str, int, IO[bytes]]]:
             for member in tar:
                 if member.isfile() and (file := tar.extractfile(member)):
                     yield member.name, member.size, file
+            tar.fileobj.read(2**20)  # the checksum of a compressed archive comes after its last member

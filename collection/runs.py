@@ -58,7 +58,7 @@ def assemble(rows: pd.DataFrame, files: pd.DataFrame) -> Runs:
     basic_graphs = (
         basic["file_graph"].groupby(base_model_of(basic["model"])).first().drop(ambiguous, errors="ignore")
     )
-    graph = base_model_of(rows["model"]).map(basic_graphs).fillna(rows["file_graph"]).astype(str)
+    graph = base_model_of(rows["model"]).map(basic_graphs).astype(str).fillna(rows["file_graph"])
     rows = rows.assign(graph=graph, variant=variant_of(rows["model"]))[RUN_COLUMNS].reset_index(drop=True)
     rows = rows.astype(dict.fromkeys(SPEC_COLUMNS, float))
     graphs = files.drop_duplicates("file_graph").set_index("file_graph")[GRAPH_COLUMNS].rename_axis("graph")

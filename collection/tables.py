@@ -68,14 +68,15 @@ class Table:
 
     def check(self, valid: "pd.Series[bool]", column: str, expected: str) -> None:
         if not valid.all():
-            self._reject(int(valid.idxmin()), column, expected)
+            self._reject(valid.index[~valid][0], column, expected)
 
     def _reject(self, row: int, column: str, expected: str) -> NoReturn:
         cell = self.cells.loc[row, _column_key(column)]
         found = "empty" if pd.isna(cell) or cell == "" else repr(str(cell)[:40])
         hint = " If the file is truncated, copy it again." if row == self.cells.index[-1] else ""
         raise InputError(
-            f"{self.name}, row {row}: {column} is {found}; expected {expected}. Correct or remove the row.{hint}"
+            f"{self.name}, row {row}: {column} is {found}; expected {expected}. "
+            f"Correct or remove the row.{hint}"
         )
 
     def _decimal_mark(self, texts: "pd.Series[str]") -> str:
@@ -143,7 +144,7 @@ def _read_csv(path: Path, name: str) -> pd.DataFrame:
 
 
 def _find_header(stream: io.StringIO, name: str) -> tuple[int, str, list[str]]:
-    """The header is the first line with a `model` cell, and the separator is whatever sets that cell apart."""
+    """The header is the first line with a `model` cell; the separator is whatever sets that cell apart."""
     for row in range(1, _HEADER_WITHIN_LINES):
         line = stream.readline()
         for separator in _SEPARATORS:
@@ -151,6 +152,6 @@ def _find_header(stream: io.StringIO, name: str) -> tuple[int, str, list[str]]:
             if sum(map(bool, cells)) > 2 and "model" in map(_column_key, cells):
                 return row, separator, cells
     raise InputError(
-        f"{name} has no header with a `model` column. Give a CSV or Parquet table of runs, or a folder "
-        "or archive that holds node_counts.csv and logs/."
+        f"{name} has no header with a `model` column. Give a CSV or Parquet table of runs, "
+        "or a folder or archive that holds node_counts.csv and logs/."
     )

@@ -8,7 +8,7 @@ import numpy as np
 import onnx
 
 from onnx_eta.errors import InputError
-from onnx_eta.features.graph import Tensor
+from onnx_eta.features.graph import Shape, Tensor
 
 LARGEST_DIMENSION = 2**31 - 1
 
@@ -36,11 +36,12 @@ def bind_inputs(graph: onnx.GraphProto, bindings: Bindings) -> tuple[list[Tensor
     _require_known("--dim", "dimension", bindings.dims, symbols)
 
     dims = dict(bindings.dims)
-    for name, shape in bindings.shapes.items():
-        _check_shape(name, shape, declared[name], dims)
+    for name, given in bindings.shapes.items():
+        _check_shape(name, given, declared[name], dims)
 
     inputs, warnings = [], []
     for name, tensor_type in declared.items():
+        shape: Shape | None
         if name in bindings.shapes:
             shape = tuple(bindings.shapes[name])
         else:

@@ -6,6 +6,7 @@ from onnx_eta.features.columns import FLOP_COLUMNS, OPERATOR_COLUMNS
 from onnx_eta.features.inspection import Inspection
 
 _SLOW_FLOPS_PER_MS = 2e7  # a third of what one core does on a large product
+_MAY_BE_LOW = "so the estimate may be low. The interval is wider for it."
 
 
 @dataclass(frozen=True)
@@ -24,16 +25,14 @@ class BlindSpot:
 def blind_spots(inspection: Inspection) -> list[BlindSpot]:
     spots = []
     if uncounted := [op for op in inspection.operators if op not in OPERATOR_COLUMNS]:
-        warning = f"No feature counts {', '.join(uncounted)}, so the estimate may be low. The interval is wider for it."
-        spots.append(BlindSpot(warning, longer=2))
+        spots.append(BlindSpot(f"No feature counts {', '.join(uncounted)}, {_MAY_BE_LOW}", longer=2))
     counted = sum(inspection.features[column] for column in FLOP_COLUMNS)
     if inspection.macs is None:
-        warning = "The amount of work is not known from the file, so the model may take longer than even the interval says."
-        spots.append(BlindSpot(warning, longer=2))
+        spots.append(BlindSpot(f"The amount of work is not known from the file, {_MAY_BE_LOW}", longer=2))
     elif (missing := 2 * inspection.macs - counted) > 0.1 * counted:
         warning = (
-            f"The FLOP features leave out {missing / (missing + counted):.0%} of this model's arithmetic (that of loops "
-            "and of integer, fused or recurrent operators), so the estimate may be low. The interval is wider for it."
+            f"The FLOP features leave out {missing / (missing + counted):.0%} of this model's arithmetic "
+            f"(that of loops and of integer, fused or recurrent operators), {_MAY_BE_LOW}"
         )
         spots.append(BlindSpot(warning, extra_ms=missing / _SLOW_FLOPS_PER_MS))
     if any(op.startswith("com.microsoft::QLinear") for op in inspection.operators):

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
@@ -24,10 +25,9 @@ def _is_small(tensor: Tensor) -> bool:
 def read_constant(name: str, proto: TensorProto, folder: Path) -> Tensor:
     tensor = Tensor(name, proto.data_type, tuple(proto.dims), constant=True)
     if _is_small(tensor):
-        try:
+        # External data may be absent, or outside the model's folder. Then its shape will do.
+        with suppress(OSError, ValueError, onnx.checker.ValidationError):
             tensor.value = numpy_helper.to_array(proto, base_dir=str(folder))
-        except (OSError, ValueError, onnx.checker.ValidationError):
-            pass  # external data that is absent, or outside the model's folder: its shape will do
     return tensor
 
 

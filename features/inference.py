@@ -1,6 +1,7 @@
 """The types and shapes of one node's outputs, by ONNX's own rules."""
 
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from functools import cache
 
 import onnx
@@ -37,7 +38,8 @@ def infer_outputs(node: onnx.NodeProto, inputs: Sequence[Tensor], opsets: Mappin
     schema = _schema(node.op_type, opsets.get(domain, 1), domain)
     types: dict[str, onnx.TypeProto] = {}
     if schema and all(tensor.dtype for tensor in named.values()):
-        try:
+        # ONNX Runtime runs some forms that the standard doesn't know. Their shapes stay open.
+        with suppress(onnx.checker.ValidationError):
             types = onnx.shape_inference.infer_node_outputs(
                 schema,
                 node,
@@ -45,8 +47,6 @@ def infer_outputs(node: onnx.NodeProto, inputs: Sequence[Tensor], opsets: Mappin
                 {name: numpy_helper.from_array(t.value) for name, t in named.items() if t.value is not None},
                 opset_imports=[helper.make_opsetid(*opset) for opset in opsets.items()],
             )
-        except onnx.checker.ValidationError:
-            pass  # a form that ONNX Runtime runs but the standard doesn't know: its shapes stay open
     return [tensor_of(name, types.get(name, onnx.TypeProto()), {}) for name in node.output if name]
 
 

@@ -62,8 +62,9 @@ def _assumptions(graph: Graph) -> list[str]:
     assumptions = []
     if unsized := [node for node in nodes if node.output.dims is None]:
         assumptions.append(
-            f"The output sizes of {len(unsized)} of {len(nodes)} nodes, from a {unsized[0].op} on, depend on the "
-            "data or are unknown, and count as 1. If an input's value settles them, pass --value NAME=N."
+            f"The output sizes of {len(unsized)} of {len(nodes)} nodes, from a {unsized[0].op} on, "
+            "depend on the data or are unknown, and count as 1. If an input's value settles them, "
+            "pass --value NAME=N."
         )
     if any(node.op == "If" for node in nodes):
         assumptions.append("An If depends on the data, so the features count both of its branches.")

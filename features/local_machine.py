@@ -1,8 +1,10 @@
 """This machine's spec sheet, as far as Linux reports it."""
 
 import math
+import os
 import platform
 import re
+import sys
 from dataclasses import replace
 from pathlib import Path
 
@@ -22,7 +24,7 @@ def local_spec(system: Path = Path("/")) -> tuple[SpecSheet, list[str]]:
             "(see `onnx-eta predict --help`), or pass --machine."
         )
     cpuinfo = dict(re.findall(r"^(.+?)\s*:\s*(.*)$", (system / "proc/cpuinfo").read_text(), re.MULTILINE))
-    threads = _usable_cores(system)
+    threads = usable_cores(system)
     memory_mb = psutil.virtual_memory().total // BYTES_PER_MB
     if known := recognise_cpu(cpuinfo.get("model name", "")):
         return replace(known.spec, num_cores=threads, memory_mb=memory_mb), []
@@ -55,9 +57,11 @@ def _caches_kb(system: Path) -> dict[str, int]:
     return caches
 
 
-def _usable_cores(system: Path) -> int:
+def usable_cores(system: Path = Path("/")) -> int:
     """Physical cores, as ONNX Runtime counts them, within this process's affinity and CPU quota."""
-    limits = [psutil.cpu_count(logical=False) or 1, len(psutil.Process().cpu_affinity())]
+    limits = [psutil.cpu_count(logical=False) or 1]
+    if sys.platform == "linux":
+        limits.append(len(os.sched_getaffinity(0)))
     for control in system.glob("sys/fs/cgroup/cpu.max"):
         quota, period = control.read_text().split()
         if quota != "max":

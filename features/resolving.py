@@ -112,8 +112,8 @@ class _Resolver:
             if not self.speculative:
                 shapes = ", ".join(str(list(tensor.shape)) for tensor in inputs if tensor.shape is not None)
                 raise InputError(
-                    f"The {node.op_type} node {node.name or node.output[0]!r} can't take the shapes {shapes}: "
-                    f"{error}. Check --shape and --dim against what the model was exported for."
+                    f"The {node.op_type} node {node.name or node.output[0]!r} can't take the shapes "
+                    f"{shapes}: {error}. Check --shape and --dim against what the model was exported for."
                 ) from None
             outputs = [Tensor(name) for name in node.output if name]
         # The file's own annotations may be stale, so they only fill what inference left open.

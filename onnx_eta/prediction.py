@@ -1,10 +1,10 @@
 """Inspect a file, and predict its latency. Both work in the base install."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import product
 from pathlib import Path
-from typing import TypeVar
+from typing import Any
 
 from onnx_eta.errors import InputError
 from onnx_eta.features.bindings import Bindings
@@ -16,8 +16,6 @@ from onnx_eta.features.machines import LOCAL, find_machine
 from onnx_eta.home import Home
 from onnx_eta.registry.exported import ExportedPredictor
 from onnx_eta.registry.remote import RemotePredictor
-
-T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -100,5 +98,5 @@ def predict(
     return predictions
 
 
-def _several(given: T | Sequence[T]) -> list[T]:
-    return list(given) if isinstance(given, Sequence) and not isinstance(given, str) else [given]  # type: ignore[list-item]
+def _several(given: object) -> list[Any]:
+    return list(given) if isinstance(given, Iterable) and not isinstance(given, str) else [given]

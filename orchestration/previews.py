@@ -14,9 +14,8 @@ def plot(figure: Figure) -> dg.MarkdownMetadataValue:
 
 
 def records(table: pd.DataFrame) -> dg.TableMetadataValue:
-    return dg.MetadataValue.table(
-        [dg.TableRecord(row) for row in table.round(4).rename(columns=str).to_dict("records")]
-    )  # type: ignore[arg-type]
+    rows = [{str(name): cell for name, cell in row.items()} for row in table.round(4).to_dict("records")]
+    return dg.MetadataValue.table([dg.TableRecord(row) for row in rows])
 
 
 def table_metadata(table: pd.DataFrame, figure: Figure) -> dict[str, dg.MetadataValue]:

@@ -30,7 +30,7 @@ class _Results(dg.IOManager):
             return pickle.load(file)
 
 
-@dg.io_manager
+@dg.io_manager  # type: ignore[arg-type]  # Dagster takes a generator too
 def results_in_home() -> Iterator[dg.IOManager]:
     """Keeps each asset's latest value in the home. A run holds the folder alone, so two never mix results."""
     folder = Home.current().folder("cache")

@@ -19,6 +19,7 @@ def tracking_uri(home: Home) -> str:
 
 def connect(home: Home) -> MlflowClient:
     logging.getLogger("mlflow").setLevel(logging.ERROR)
+    os.environ.setdefault("MLFLOW_ENABLE_ARTIFACTS_PROGRESS_BAR", "false")
     return MlflowClient(tracking_uri(home), tracking_uri(home))
 
 
@@ -38,6 +39,6 @@ def logging_to(home: Home) -> Iterator[None]:
     try:
         yield
     finally:
-        mlflow.set_tracking_uri(previous)
+        mlflow.set_tracking_uri(previous)  # type: ignore[arg-type]  # None unsets it
         for name in [name for name in os.environ if name.startswith("MLFLOW_") and name not in environment]:
             del os.environ[name]

@@ -17,18 +17,15 @@ FORMAT_VERSION = 1
 Row = Mapping[str, Any]
 
 _BATCH_ROWS = 1024
-_WIDENED = "The interval is wider for it."
-_WARNINGS = {
-    "unfamiliar_cpu": "No run on this CPU was in the training data, and estimates for a new CPU can be off by a "
-    f"factor of two. {_WIDENED} Import runs from it and train again.",
-    "unfamiliar_threads": f"No run had {{num_cores:g}} threads, or both more and fewer, on such a CPU. {_WIDENED}",
-    "unfamiliar_variant": f"No run with the variant {{variant}} was in the training data. {_WIDENED}",
-    "unfamiliar_operators": f"No model in the training data had {{unseen}}. {_WIDENED}",
-    "unfamiliar_size": f"The model's size is outside the range of the training data. {_WIDENED}",
-    "unfamiliar_graph": "The model is unlike any architecture in the training data. Rely on the interval more "
-    "than on the estimate.",
+_REASONS = {
+    "unfamiliar_cpu": "Training had no run on this CPU, so the estimate can be off by a factor of two.",
+    "unfamiliar_threads": "A thread count of {num_cores:g} is outside what training had for such a CPU.",
+    "unfamiliar_variant": "Training had no run with the variant {variant}.",
+    "unfamiliar_operators": "Training had no model with {unseen}.",
+    "unfamiliar_size": "The model's size is outside the range that training had.",
+    "unfamiliar_graph": "The model is unlike the architectures that training had.",
 }
-_THIN = "The predictor was trained on too few architectures to calibrate its intervals. Import more runs and train again."
+_THIN = "Training had too few architectures to calibrate on."
 
 
 class ExportedPredictor:
@@ -78,5 +75,6 @@ class ExportedPredictor:
 
     def _warnings(self, row: Row, doubts: Sequence[str]) -> list[str]:
         unseen = ", ".join(column for column in self.metadata["unseen_columns"] if row[column])
-        warnings = [_WARNINGS[doubt].format(unseen=unseen, **row) for doubt in doubts]
-        return [*warnings, _THIN] if self.metadata["thin_calibration"] else warnings
+        reasons = [_REASONS[doubt].format(unseen=unseen, **row) for doubt in doubts]
+        reasons += [_THIN] if self.metadata["thin_calibration"] else []
+        return [f"{reason} The interval is wider for it." for reason in reasons]

@@ -16,7 +16,7 @@ class FixedModel(PythonModel):
         self._predictor = ExportedPredictor(Path(context.artifacts["predictor"]))
 
     def predict(
-        self, context: PythonModelContext, model_input: pd.DataFrame, params: None = None
+        self, context: PythonModelContext, model_input: pd.DataFrame, params: object = None
     ) -> pd.DataFrame:
         return pd.DataFrame(self._predictor.answer(checked_rows(model_input)))
 

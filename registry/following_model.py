@@ -25,7 +25,7 @@ class FollowingModel(PythonModel):
             return version, ExportedPredictor(path)
 
     def predict(
-        self, context: PythonModelContext, model_input: pd.DataFrame, params: None = None
+        self, context: PythonModelContext, model_input: pd.DataFrame, params: object = None
     ) -> pd.DataFrame:
         if time.monotonic() - self._checked > _CHECK_EVERY_SECONDS:
             self._checked = time.monotonic()

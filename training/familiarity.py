@@ -48,7 +48,7 @@ class Familiarity(nn.Module):
         return distances(encoded_graph, self.graphs).amin(1)
 
     def forward(self, inputs: Tensor) -> dict[str, Tensor]:
-        """Zero where all is familiar. Otherwise 1, or the log of the factor by which a range is overstepped."""
+        """For each doubt: 0 if there is none, else 1, or the log of how far a range is overstepped."""
         graph, setting = split_inputs(inputs)
         same_cpu = ((_cpu(setting)[:, None] - self.cpus).abs().amax(2) < _SAME_CPU_WITHIN).double()
         new_cpu = 1 - same_cpu.amax(1)

@@ -78,7 +78,7 @@ def _fit_spread(errors: Array, distance: Array, weights: Array) -> Spread:
             below, above, offset, exponent
         )
 
-    return min(map(fit, (0.0, 0.25, 0.5, 0.75, 1.0)), key=lambda fitted: fitted[0])[1]
+    return min(map(fit, (0.25, 0.5, 0.75, 1.0)), key=lambda fitted: fitted[0])[1]
 
 
 def _quantile(values: Array, level: float, weights: Array) -> float:

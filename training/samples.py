@@ -44,9 +44,11 @@ class Samples:
 
     @classmethod
     def of(cls, table: pd.DataFrame) -> "Samples":
-        one_hot = [table[column] == value for column, values in CATEGORIES.items() for value in values]
+        one_hot = {
+            f"{name}={value}": table[name] == value for name in CATEGORIES for value in CATEGORIES[name]
+        }
         graph, graphs = _distinct(table[GRAPH_COLUMNS])
-        setting, settings = _distinct(pd.concat([table[SPEC_COLUMNS], *one_hot], axis=1, ignore_index=True))
+        setting, settings = _distinct(table[SPEC_COLUMNS].assign(**one_hot))
         pairs, cell = np.unique(graph * len(settings) + setting, return_inverse=True)
         rows = table[["architecture", *TARGETS]].assign(cell=cell).reset_index(drop=True)
         return cls(graphs, settings, pairs // len(settings), pairs % len(settings), rows)
@@ -58,7 +60,7 @@ class Samples:
 
     @property
     def weights(self) -> Array:
-        """Repeats of a cell are mostly one network with other weights, so they count for less than new ones."""
+        """Repeats of a cell are mostly one network with other weights, so each counts for less."""
         return np.sqrt(np.bincount(self.rows["cell"]))
 
     def labels(self, target: str) -> Array:
@@ -73,7 +75,7 @@ class Samples:
 
     def grid(self, per_cell: Array, missing: float) -> Array:
         """Graphs down, settings across."""
-        grid = np.full((len(self.graphs), len(self.settings)), missing)
+        grid = np.full((len(self.graphs), len(self.settings)), missing, float)
         grid[self.graph, self.setting] = per_cell
         return grid
 

@@ -18,4 +18,31 @@ def merge_transposes(graph: Graph, node: Node) -> bool:
     return True
 
 
-REWRITES = [("Transpose", merge_transposes)]
+def sink_through_unbind(graph: Graph, node: Node) -> bool:
+    """Attention transposes q, k and v as one, unbinds them and transposes k again.
+
+    The first transpose moves below the Split and the Squeezes, where k's two can merge.
+    """
+    squeeze = node.inputs[0].made_by("Squeeze")
+    split = squeeze and squeeze.inputs[0].made_by("Split")
+    first = split and split.inputs[0].made_by("Transpose")
+    if (
+        not split
+        or not first
+        or any([user.op for user in part.consumers] != ["Squeeze"] for part in split.outputs)
+    ):
+        return False
+    whole = _permutation(first)
+    if any(len(part.consumers[0].output.assumed_dims) != len(whole) - 1 for part in split.outputs):
+        return False
+    unbound = whole.pop(split.attributes.get("axis", 0))
+    first.bypass(first.inputs[0])
+    for part in split.outputs:
+        (user,) = part.consumers
+        # Only the number of elements in `squeezed` is ever read, so its axes need not be put in order.
+        squeezed = graph.derive("Squeeze", user.inputs, user.output.shape)
+        user.become("Transpose", [squeezed], perm=[axis - (axis > unbound) for axis in whole])
+    return True
+
+
+REWRITES = [("Transpose", merge_transposes), ("Transpose", sink_through_unbind)]

@@ -70,13 +70,19 @@ def predict(
         "memory_bandwidth_gbs": memory_bandwidth_gbs,
         "memory_mb": memory_mb,
     }
-    options = {"machine": _machines(machine or [], sheet, counts), "threads": counts, "server": server}
-    options |= {"variant": variant or "enable_all", **bindings(shape, dim, value)}
+    machines, sizes = _machines(machine or [], sheet, counts), bindings(shape, dim, value)
 
     predictions, errors = [], []
     for model in models:
         try:
-            predictions += onnx_eta.predict(model, **options)
+            predictions += onnx_eta.predict(
+                model,
+                machine=machines,
+                threads=counts,
+                variant=variant or "enable_all",
+                server=server,
+                **sizes,
+            )
         except InputError as error:  # one bad file must not cost the others their results
             errors.append(str(error))
     if predictions:

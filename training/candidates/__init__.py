@@ -6,6 +6,8 @@ from onnx_eta.training.candidates.boosting import CatBoost
 from onnx_eta.training.candidates.gaussian_process import MlpWithProcess
 from onnx_eta.training.candidates.mlp import Mlp
 
+__all__ = ["CANDIDATES", "Candidate"]
+
 # A candidate that builds on another comes after it.
 CANDIDATES: dict[str, list[type[Candidate]]] = {
     "average_ms": [FlopsRate, Forest, CatBoost, Mlp, MlpWithProcess],

@@ -1,7 +1,8 @@
 """The contract that every candidate keeps."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from typing import ClassVar
 
 import numpy as np
@@ -29,7 +30,8 @@ class Candidate(ABC):
     def __init__(self, target: str, samples: Samples, base: "Candidate | None" = None) -> None:
         self.target = target
         self.encoder = Encoder(samples)
-        self._fit(samples, base)
+        with _one_torch_thread():
+            self._fit(samples, base)
 
     @property
     def is_ratio(self) -> bool:
@@ -48,8 +50,19 @@ class Candidate(ABC):
         return labels
 
 
+@contextmanager
+def _one_torch_thread() -> Iterator[None]:
+    """So that a fit gives the same result on any number of cores."""
+    before = torch.get_num_threads()
+    torch.set_num_threads(1)
+    try:
+        yield
+    finally:
+        torch.set_num_threads(before)
+
+
 def in_batches(function: Callable[[Tensor], Tensor | Array], inputs: Array) -> Array:
-    with torch.no_grad():
+    with torch.no_grad(), _one_torch_thread():
         return np.concatenate(
             [np.asarray(function(rows), float) for rows in torch.tensor(inputs).split(_BATCH_ROWS)]
         )

@@ -7,6 +7,7 @@ from sklearn.ensemble import RandomForestRegressor
 from sklearn.linear_model import Ridge
 from torch import Tensor
 
+from onnx_eta.features.local_machine import usable_cores
 from onnx_eta.training.candidates.base import SEED, Candidate
 from onnx_eta.training.encoding import split_inputs
 from onnx_eta.training.samples import Array, Samples
@@ -24,7 +25,7 @@ class FlopsRate(Candidate):
 
     def _predict(self, inputs: Tensor) -> Array:
         log_flops, settings = self._read(inputs)
-        return log_flops + np.asarray(self._log_rate.predict(settings), float)
+        return np.asarray(log_flops + self._log_rate.predict(settings))
 
     def _read(self, inputs: Tensor) -> tuple[Array, Array]:
         graph, setting = split_inputs(inputs)
@@ -38,7 +39,7 @@ class Forest(Candidate):
 
     def _fit(self, samples: Samples, base: Candidate | None) -> None:
         self.parameters = {"n_estimators": 40, "min_samples_leaf": 2, "random_state": SEED}
-        self._forest = RandomForestRegressor(**self.parameters, n_jobs=torch.get_num_threads())
+        self._forest = RandomForestRegressor(**self.parameters, n_jobs=usable_cores())
         self._forest.fit(samples.inputs, samples.labels(self.target)).set_params(n_jobs=1)
 
     def _predict(self, inputs: Tensor) -> Array:

@@ -9,6 +9,7 @@ import torch
 from catboost import CatBoostRegressor
 from torch import Tensor, nn
 
+from onnx_eta.features.local_machine import usable_cores
 from onnx_eta.training.candidates.base import SEED, Candidate, in_batches
 from onnx_eta.training.encoding import Encoded
 from onnx_eta.training.samples import Array, Samples
@@ -21,6 +22,8 @@ def _features(rows: Encoded) -> Tensor:
 
 
 class CatBoost(Candidate):
+    """Gradient-boosted trees."""
+
     name = "catboost"
 
     def _fit(self, samples: Samples, base: Candidate | None) -> None:
@@ -37,7 +40,7 @@ class CatBoost(Candidate):
         residuals = samples.labels(self.target) - in_batches(self._start, inputs)
         self._model = CatBoostRegressor(
             **self.parameters,
-            thread_count=torch.get_num_threads(),
+            thread_count=usable_cores(),
             allow_const_label=True,
             allow_writing_files=False,
             silent=True,

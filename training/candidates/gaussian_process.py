@@ -14,12 +14,12 @@ from onnx_eta.training.candidates.base import Candidate
 from onnx_eta.training.encoding import Encoded, distances
 from onnx_eta.training.samples import Array, Samples
 
-_RELATIVE_DISTANCE = 1.0
+_RELATIVE_DISTANCE = 0.5
 _SAME_GRAPH_DISTANCE = 0.05
-_SAME_GRAPH_WEIGHT = 0.5
+_SAME_GRAPH_WEIGHT = 1.0
 _SETTING_DISTANCE = 2.0
-_NOISE = 0.3
-_LARGEST_RESIDUAL = 1.0
+_NOISE = 0.4
+_LARGEST_RESIDUAL = 0.6
 _MOST_GRAPHS = 4096  # the kernel grows with the square of this
 
 
@@ -33,6 +33,8 @@ def _setting_kernel(settings: Tensor, anchors: Tensor) -> Tensor:
 
 
 class MlpWithProcess(Candidate):
+    """The MLP, with a memory of the graphs that were measured."""
+
     name = "mlp_gp"
     builds_on = "mlp"
 

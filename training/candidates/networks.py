@@ -1,5 +1,7 @@
 """The additive network: a time is a sum of the roofline's terms, each with a learnt correction."""
 
+from functools import partial
+
 import torch
 from torch import Tensor, nn
 
@@ -12,9 +14,13 @@ _LOG_LIMIT = 25.0  # keeps exp finite, in training and for wild inputs
 class _Linear(nn.Module):
     """One layer of every member of an ensemble, as a single batched product."""
 
-    def __init__(self, members: int, inputs: int, outputs: int, gain: float = 1.0) -> None:
+    def __init__(
+        self, inputs: int, outputs: int, gain: float = 1.0, *, members: int, random: torch.Generator
+    ) -> None:
         super().__init__()
-        self.weight = nn.Parameter(torch.empty(members, inputs, outputs).uniform_(-gain, gain) / inputs**0.5)
+        self.weight = nn.Parameter(
+            torch.empty(members, inputs, outputs).uniform_(-gain, gain, generator=random) / inputs**0.5
+        )
         self.bias = nn.Parameter(torch.zeros(members, 1, outputs))
 
     def forward(self, x: Tensor) -> Tensor:
@@ -29,24 +35,33 @@ class AdditiveEnsemble(nn.Module):
     """
 
     def __init__(
-        self, graph_size: int, setting_size: int, *, terms: int, members: int, width: int, rank: int
+        self,
+        graph_size: int,
+        setting_size: int,
+        *,
+        terms: int,
+        members: int,
+        width: int,
+        rank: int,
+        random: torch.Generator,
     ) -> None:
         super().__init__()
         self.terms = terms
         outputs = terms * (rank + 1)
+        linear = partial(_Linear, members=members, random=random)
         self.graph_tower = nn.Sequential(
-            _Linear(members, graph_size, width),
+            linear(graph_size, width),
             nn.ReLU(),
-            _Linear(members, width, width),
+            linear(width, width),
             nn.ReLU(),
-            _Linear(members, width, width),
+            linear(width, width),
             nn.ReLU(),
-            _Linear(members, width, outputs, gain=0.1),
+            linear(width, outputs, gain=0.1),
         )
         self.setting_tower = nn.Sequential(
-            _Linear(members, setting_size, _SETTING_WIDTH, gain=2.0),
+            linear(setting_size, _SETTING_WIDTH, gain=2.0),
             nn.SiLU(),
-            _Linear(members, _SETTING_WIDTH, outputs, gain=0.5),
+            linear(_SETTING_WIDTH, outputs, gain=0.5),
         )
 
     def _towers(self, graphs: Tensor, settings: Tensor) -> tuple[Tensor, Tensor]:
@@ -76,6 +91,11 @@ class AdditiveEnsemble(nn.Module):
         logs = by_graph[..., 0] + by_setting[..., 0] + (by_graph[..., 1:] * by_setting[..., 1:]).sum(3)
         # A ratio has a single term, and no roofline to start from.
         return _log_total(logs + rows.log_times if self.terms > 1 else logs, 2).mean(0)
+
+
+class Averaged(nn.ModuleList):
+    def forward(self, rows: Encoded) -> Tensor:
+        return torch.stack([network(rows) for network in self]).mean(0)
 
 
 def _log_total(logs: Tensor, dim: int) -> Tensor:

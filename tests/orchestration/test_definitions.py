@@ -1,0 +1,69 @@
+from datetime import UTC, datetime
+
+import dagster as dg
+import pytest
+from command_line import onnx_eta as command
+from made_up_runs import flat_table
+
+import onnx_eta
+from onnx_eta.features.columns import TARGETS
+from onnx_eta.orchestration.assets.runs import published_runs
+from onnx_eta.orchestration.definitions import defs
+from onnx_eta.orchestration.instance import dagster_home
+
+TABLES = ["graph_table", "hardware_table", "training_table"]
+
+
+def test_the_definitions_load_with_an_asset_for_each_model():
+    dg.Definitions.validate_loadable(defs)
+    names = {key.to_user_string() for key in defs.resolve_asset_graph().get_all_asset_keys()}
+    assert {f"{kind}_{target}" for kind in ("catboost", "mlp") for target in TARGETS} <= names
+
+
+def test_the_schedule_is_on_and_retrains_weekly():
+    schedule = defs.resolve_schedule_def("weekly_retraining")
+    assert (schedule.default_status, schedule.job_name) == (dg.DefaultScheduleStatus.RUNNING, "train")
+    assert schedule.cron_schedule == "0 3 * * 0"
+    with dg.build_schedule_context(scheduled_execution_time=datetime(2030, 1, 6, 3, tzinfo=UTC)) as context:
+        assert len(schedule.evaluate_tick(context).run_requests) == 1
+
+
+def test_published_runs_follow_their_setting(tmp_path, monkeypatch):
+    def rows():
+        (event,) = dg.materialize([published_runs]).asset_materializations_for_node("published_runs")
+        return event.metadata["dagster/row_count"].value
+
+    assert rows() == 0
+    flat_table().to_csv(tmp_path / "runs.csv")
+    monkeypatch.setenv("ONNX_ETA_PUBLISHED", str(tmp_path / "runs.csv"))
+    assert rows() == 32
+
+
+@pytest.mark.parametrize("table", TABLES)
+def test_train_leaves_each_table_checked_and_previewed_for_the_ui(trained, table):
+    with dg.DagsterInstance.from_config(str(dagster_home(trained))) as instance:
+        metadata = instance.get_latest_materialization_event(
+            dg.AssetKey(table)
+        ).asset_materialization.metadata
+        check = instance.get_latest_asset_check_evaluation_record(
+            dg.AssetCheckKey(dg.AssetKey(table), "schema")
+        )
+    assert metadata["dagster/row_count"].value == dict(zip(TABLES, (80, 4, 1280), strict=True))[table]
+    assert metadata["preview"].records
+    assert "data:image/png" in metadata["plot"].value
+    assert check.evaluation.passed
+
+
+def test_a_failed_training_leaves_the_champion(trained, monkeypatch):
+    def fail(*_):
+        raise OSError("No space left on device")
+
+    before = trained.champion.read_bytes(), onnx_eta.models()
+    monkeypatch.setattr("onnx_eta.orchestration.assets.candidates.fit_candidate", fail)
+    with pytest.raises(OSError, match="No space"):
+        onnx_eta.train()
+    assert (trained.champion.read_bytes(), onnx_eta.models()) == before
+
+
+def test_training_on_nothing_says_how_to_add_runs():
+    assert "onnx-eta import PATH" in command("train", status=2).stderr

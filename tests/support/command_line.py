@@ -1,0 +1,26 @@
+"""Run the installed command as a user would."""
+
+import socket
+import subprocess
+import sys
+from pathlib import Path
+
+BIN = Path(sys.executable).parent
+ROOT = Path(__file__).parents[2]
+# Run 6 of the published runs: an EPYC 7B13 on one thread.
+EPYC_FLAGS = [
+    *("--cpu-provider", "amd", "--l1d-cache-kb", "32", "--l1i-cache-kb", "32", "--l2-cache-kb", "512"),
+    *("--base-clock-mhz", "2450", "--num-cores", "1", "--memory-bandwidth-gbs", "205", "--memory-mb", "7950"),
+]
+
+
+def onnx_eta(*arguments, status=0):
+    result = subprocess.run([BIN / "onnx-eta", *map(str, arguments)], capture_output=True, text=True)
+    assert result.returncode == status, result.stderr
+    assert "Traceback" not in result.stderr
+    return result
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        return server.getsockname()[1]

@@ -1,0 +1,17 @@
+import pytest
+from made_up_runs import flat_table
+
+from onnx_eta.features.model_names import base_model_of, variant_of
+from onnx_eta.training.splits import validation_split
+
+
+@pytest.fixture(scope="session")
+def table():
+    rows = flat_table(40).rename(columns={"run_id": "run"})
+    models = base_model_of(rows["model"])
+    return rows.assign(variant=variant_of(rows["model"]), model=models, architecture=models)
+
+
+@pytest.fixture(scope="session")
+def split(table):
+    return validation_split(table)

@@ -1,0 +1,43 @@
+import onnx
+import pytest
+
+from onnx_eta import OnnxEtaError
+from onnx_eta.features.columns import TARGETS
+from onnx_eta.training.export import check_parity, export, run_exported
+from onnx_eta.training.intervals import calibrate
+from onnx_eta.training.predictor import CatalogPredictor, fit_candidate
+from onnx_eta.training.selection import Trial
+
+WINNERS = {"average_ms": "mlp_gp", "stddev_ms": "catboost", "min_ms": "mlp", "max_ms": "catboost"}
+
+
+@pytest.fixture(scope="module")
+def predictor(split):
+    fits = {target: fit_candidate(target, name, split.train) for target, name in WINNERS.items()}
+    trials = {target: Trial.of(fit, split, fits["average_ms"]) for target, fit in fits.items()}
+    return CatalogPredictor(fits, split.train, calibrate(trials, split))
+
+
+@pytest.fixture(scope="module")
+def model(predictor):
+    return export(predictor, {})
+
+
+def test_the_file_is_valid_and_agrees_with_the_trained_models(model, predictor, split):
+    onnx.checker.check_model(model, full_check=True)
+    assert check_parity(model, predictor, split.unseen) < 1e-4
+    assert b"site-packages" not in model.SerializeToString()
+
+
+def test_a_file_that_differs_is_refused(model, predictor, split, monkeypatch):
+    trained = predictor.winners["max_ms"].predict
+    monkeypatch.setattr(predictor.winners["max_ms"], "predict", lambda inputs: trained(inputs) + 0.002)
+    with pytest.raises(OnnxEtaError, match="differs from the trained models"):
+        check_parity(model, predictor, split.unseen)
+
+
+def test_too_few_architectures_give_wide_intervals(model, predictor, split):
+    assert predictor.calibration.is_thin
+    outputs = run_exported(model, split.unseen)
+    for target in TARGETS:
+        assert (outputs[f"high_{target}"] / outputs[f"low_{target}"] > 3.99).all()
