@@ -31,4 +31,4 @@ lint: install
 	rm -rf .typecheck && mkdir -p .typecheck/onnx_eta
 	for path in onnx_eta/*.py onnx_eta/cli $(FOLDERS); do ln -s ../../$$path .typecheck/onnx_eta/; done
 	$(BIN)/mypy
-	cd .typecheck && ../$(BIN)/lint-imports --config ../pyproject.toml --no-cache
+	cd .typecheck && ../$(BIN)/lint-imports ../pyproject.toml --no-cache

@@ -17,7 +17,7 @@ _REFERENCE_MHZ = 2400.0
 _THREAD_EXPONENT = 0.95
 _SERIAL_SHARE = 0.135
 _SECONDARY = 0.37  # a term that only overlaps a main one starts small
-_NO_TIME = 1e-9
+_NO_TIME = 1e-9  # a floor, never a summand: the ONNX exporter drops so small an addition
 
 CONVOLUTIONS = ["Conv", "ConvTranspose", "QLinearConv"]
 PRODUCTS = ["Gemm", "MatMul", "QLinearMatMul"]
@@ -32,7 +32,7 @@ def count(graph: Tensor, operators: list[str]) -> Tensor:
 
 def main_times(graph: Tensor) -> Tensor:
     """Milliseconds for the two FLOP counts, the four sizes, and the nodes' overhead."""
-    overhead = count(graph, OPERATOR_COLUMNS) * _MS_PER_NODE + _NO_TIME
+    overhead = (count(graph, OPERATOR_COLUMNS) * _MS_PER_NODE).clamp(min=_NO_TIME)
     return torch.cat([graph[:, :2] / _FLOPS_PER_MS, graph[:, 2:6] / _MB_PER_MS, overhead], 1)
 
 
@@ -61,7 +61,7 @@ def log_times(graph: Tensor) -> Tensor:
         movement * share(["Transpose"], moving),
         elementwise * share([op for op in pointwise if op not in _FUSABLE], pointwise),
     ]
-    times = (torch.cat([main, *implied], 1) + _NO_TIME).log()
+    times = torch.cat([main, *implied], 1).clamp(min=_NO_TIME).log()
     return torch.cat([times, times], 1)
 
 

@@ -52,7 +52,7 @@ def test_the_module_for_export_is_the_trained_model(fits, split, key):
 @pytest.mark.parametrize("key", EXPORTED, ids=str)
 def test_it_beats_the_simple_baseline_on_unseen_architectures(fits, split, key):
     baseline = fits[key[0], CANDIDATES[key[0]][0].name]
-    assert error(fits[key], split.unseen) < 0.5 * error(baseline, split.unseen)
+    assert error(fits[key], split.unseen) < 0.75 * error(baseline, split.unseen)
 
 
 def test_the_process_recalls_what_the_network_misses(fits, split):

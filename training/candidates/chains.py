@@ -36,11 +36,7 @@ def draw_chains(samples: Samples, size: int, share_of_pairs: float, seed: int) -
     second = by_setting[(cells.cumsum() - cells)[setting] + random.integers(cells[setting])]
     paired = random.random(size) < share_of_pairs
 
-    log_times = samples.labels("average_ms")
-    # A slower second part is shortened, or it would drown the first.
-    second_amount = random.uniform(1e-3, 1, size) * np.exp(
-        np.minimum(log_times[first] - log_times[second], 0)
-    )
+    second_amount = np.sqrt(random.uniform(1e-6, 1, size))  # mostly large, to get well away from the first
     amounts = np.where(paired[:, None], np.column_stack([np.ones(size), second_amount]), 0.5)
     parts = samples.graph[np.column_stack([first, np.where(paired, second, first)])]
     graphs = np.einsum("cp,cpf->cf", amounts, samples.graphs[parts])
