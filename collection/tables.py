@@ -17,11 +17,12 @@ from onnx_eta.errors import InputError
 _SEPARATORS = ",;\t|"
 _HEADER_WITHIN_LINES = 50
 _LARGEST_NUMBER = 1e18
-_SPELLINGS = {"memory_bandwith_gbs": "memory_bandwidth_gbs"}
+_SPELLINGS = {"memorybandwithgbs": "memorybandwidthgbs"}
 
 
 def _column_key(name: object) -> str:
-    key = re.sub(r"[\s-]+", "_", str(name).strip().lower())
+    """Only letters and digits count, so `Average (ms)` is `average_ms`."""
+    key = re.sub(r"[\W_]+", "", str(name).lower())
     return _SPELLINGS.get(key, key)
 
 
@@ -31,7 +32,10 @@ class Table:
     cells: pd.DataFrame  # indexed by the row's number in the file
 
     def has(self, column: str) -> bool:
-        return _column_key(column) in self.cells
+        matches = (self.cells.columns == _column_key(column)).sum()
+        if matches > 1:
+            raise InputError(f"{self.name} has two columns called {column}. Remove one.")
+        return bool(matches)
 
     def require(self, columns: Sequence[str]) -> None:
         if missing := [column for column in columns if not self.has(column)]:
@@ -53,7 +57,7 @@ class Table:
         keys = list(map(_column_key, columns))
         written = {key: pd.factorize(self.cells[key], use_na_sentinel=False) for key in keys}
         texts = {
-            key: pd.Series(distinct).astype(str).fillna("").str.strip()
+            key: pd.Series(distinct).astype(str).fillna("").str.normalize("NFKC").str.strip()
             for key, (_, distinct) in written.items()
         }
         decimal_mark = self._decimal_mark(pd.concat(texts.values()))
@@ -96,7 +100,7 @@ class Table:
 
 
 def _parse(texts: "pd.Series[str]", decimal_mark: str) -> "pd.Series[float]":
-    group = "[" + {".": ",", ",": "."}[decimal_mark] + " '\u2019\u00a0\u202f]"
+    group = "[" + {".": ",", ",": "."}[decimal_mark] + " '\u2019]"
     number = rf"[+-]?([1-9]\d{{0,2}}({group}\d{{3}})+|\d*)([{decimal_mark}]\d*)?([eE][+-]?\d+)?"
     plain = texts.where(texts.str.fullmatch(number)).str.replace(group, "", regex=True).str.replace(",", ".")
     return pd.to_numeric(plain, errors="coerce").astype(float)
@@ -110,9 +114,6 @@ def read_table(path: Path, name: str) -> Table:
         raise InputError(f"{name} is empty. Copy or export it again.")
     cells = _read_parquet(path, name) if start == b"PAR1" else _read_csv(path, name)
     cells.columns = cells.columns.map(_column_key)
-    cells = cells.loc[:, cells.columns != ""]
-    for column in cells.columns[cells.columns.duplicated()]:
-        raise InputError(f"{name} has two columns called {column}. Remove one.")
     return Table(name, cells)
 
 

@@ -1,6 +1,7 @@
 """A machine as the predictor sees it: the eight published hardware columns."""
 
 import math
+import unicodedata
 from dataclasses import asdict, dataclass
 
 from onnx_eta.errors import InputError
@@ -31,7 +32,7 @@ class SpecSheet:
 
 def provider_of(vendor: str) -> str:
     """One spelling for a vendor, whether it comes from a person (AMD) or a CPU (AuthenticAMD)."""
-    vendor = vendor.strip().lower()
+    vendor = unicodedata.normalize("NFKC", vendor).strip().lower()
     return next((provider for provider in ("intel", "amd") if provider in vendor), vendor)
 
 

@@ -4,6 +4,8 @@ from collections import Counter
 from dataclasses import dataclass
 from pathlib import Path
 
+import onnx
+
 from onnx_eta.errors import InputError
 from onnx_eta.features.bindings import Bindings, bind_inputs
 from onnx_eta.features.graph import Graph, Shape
@@ -33,10 +35,17 @@ class Inspection:
 def inspect_file(path: Path, bindings: Bindings) -> Inspection:
     model = load_model(path)
     try:
-        inputs, warnings = bind_inputs(model.graph, bindings)
-        graph = resolve(model, inputs, bindings.dims, path.parent)
+        return _inspect(model, path, bindings)
     except InputError as error:
         raise InputError(f"{path}: {error}") from None
+    except (ArithmeticError, AttributeError, LookupError, TypeError, ValueError) as error:
+        # A file can parse and still have nodes with missing operands, or types that don't exist.
+        raise InputError(f"{path} has a malformed graph ({error!r}). Export or download it again.") from error
+
+
+def _inspect(model: onnx.ModelProto, path: Path, bindings: Bindings) -> Inspection:
+    inputs, warnings = bind_inputs(model.graph, bindings)
+    graph = resolve(model, inputs, bindings.dims, path.parent)
     macs = count_macs(graph)
     optimise(graph)
     operators = Counter(node.op for node in graph.all_nodes())

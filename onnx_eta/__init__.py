@@ -11,13 +11,9 @@ from typing import TYPE_CHECKING
 # In the checkout this folder hides an installed wheel, which holds the subpackages.
 __path__ = extend_path(__path__, __name__)
 
-for _switch in (
-    "DO_NOT_TRACK",
-    "MLFLOW_DISABLE_TELEMETRY",
-    "ORT_DISABLE_TELEMETRY",
-    "DAGSTER_DISABLE_TELEMETRY",
-):
-    os.environ.setdefault(_switch, "1")
+for _switch in ("DO_NOT_TRACK", "MLFLOW_DISABLE_TELEMETRY", "DAGSTER_DISABLE_TELEMETRY"):
+    os.environ.setdefault(_switch, "true")
+os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
 
 _MODULES = {
     "collection.import_report": ["ImportReport"],

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 from onnx_eta.errors import InputError, require_pipeline_extra
 from onnx_eta.features.columns import HARDWARE_COLUMNS, TARGETS
 from onnx_eta.features.scores import Score, score
-from onnx_eta.home import Home, written_atomically
+from onnx_eta.home import Home
 from onnx_eta.registry.exported import ExportedPredictor
 
 if TYPE_CHECKING:
@@ -55,5 +55,4 @@ def _write(rows: "pd.DataFrame", file: Path) -> None:
     figures = [f"{prefix}{target}" for target in TARGETS for prefix in ("", "predicted_", "low_", "high_")]
     # A spreadsheet would run a name that starts like a formula.
     names = rows[["run", "model"]].replace(r"^([=+\-@])", r"'\1", regex=True)
-    with written_atomically(file) as draft:
-        names.join(rows[figures]).to_csv(draft, index=False)
+    names.join(rows[figures]).to_csv(file, index=False)

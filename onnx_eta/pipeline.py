@@ -9,7 +9,7 @@ from onnx_eta.collection import published as published_runs
 from onnx_eta.collection.import_report import ImportReport
 from onnx_eta.errors import InputError, NoChampionError, require_pipeline_extra
 from onnx_eta.features.hardware import PUBLISHED_CPUS, PUBLISHED_CREDIT
-from onnx_eta.home import Home, written_atomically
+from onnx_eta.home import Home
 from onnx_eta.registry.model_version import ModelVersion
 
 if TYPE_CHECKING:
@@ -75,9 +75,7 @@ def export_model(file: str | Path) -> Path:
     champion = Home.current().champion
     if not champion.exists():
         raise NoChampionError
-    with written_atomically(Path(file)) as draft:
-        shutil.copyfile(champion, draft)
-    return Path(file)
+    return Path(shutil.copyfile(champion, file))
 
 
 def _registry() -> "Registry":

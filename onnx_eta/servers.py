@@ -126,7 +126,7 @@ def ui(*, dagster_port: int = 3000, mlflow_port: int = 5000) -> Servers:
     home = Home.current()
     with ExitStack() as until_started:
         servers = until_started.enter_context(Servers())
-        dagster = ["dagster", "dev", "-m", "onnx_eta.orchestration.definitions", "--log-level", "warning"]
+        dagster = ["dagster", "dev", "-m", "onnx_eta.orchestration.definitions", "--log-level", "error"]
         servers._start("Dagster", dagster, LOOPBACK, dagster_port, DAGSTER_HOME=str(dagster_home(home)))
         if (uri := tracking_uri(home)).startswith("http"):
             servers.urls["MLflow"] = uri

@@ -12,5 +12,5 @@ def dagster_home(home: Home) -> Path:
         return Path(configured)
     settings = home.folder("dagster") / "dagster.yaml"
     if not settings.exists():
-        settings.write_text("telemetry:\n  enabled: false\n")
+        settings.write_text("telemetry:\n  enabled: false\nnux:\n  enabled: false\n")
     return settings.parent

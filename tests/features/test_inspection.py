@@ -1,8 +1,10 @@
+from contextlib import suppress
+
 import numpy as np
 import onnx
 import onnxruntime
 import pytest
-from graphs import RESNET, save_model
+from graphs import LIGHT, RESNET, save_model
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -71,6 +73,7 @@ def test_files_that_are_no_model_say_what_they_are(tmp_path, content, message):
     ("body", "message"),
     [
         ("{a = Relu(y) y = Relu(a)}", "cycle"),
+        ("{y = Add(x)}", "malformed graph"),
         ("{y = Relu(ghost)}", "nothing produces"),
         ("{y = MatMul(x, x)}", "can't take the shapes"),
     ],
@@ -145,3 +148,14 @@ def test_convolutions_agree_with_onnx_runtime(
     (y,) = onnxruntime.InferenceSession(path).run(None, {"x": np.ones((batch, 2 * groups, size, size), "f")})
     found = onnx_eta.inspect(path, dims={"N": batch, "H": size})
     assert (found.outputs["y"], found.macs, found.features["conv_flops"]) == (y.shape, y.sum(), 2 * y.sum())
+
+
+@given(st.integers(0, 10**6), st.integers(0, 255), st.booleans())
+def test_a_damaged_file_is_inspected_or_refused_and_a_cut_one_always_refused(tmp_path_factory, at, byte, cut):
+    content = bytearray((LIGHT / "light_zfnet512.onnx").read_bytes())
+    at %= len(content)
+    content[at : None if cut else at + 1] = b"" if cut else bytes([byte])
+    path = tmp_path_factory.getbasetemp() / "damaged.onnx"
+    path.write_bytes(content)
+    with pytest.raises(InputError) if cut else suppress(InputError):
+        assert min(onnx_eta.inspect(path).features.values()) >= 0

@@ -4,7 +4,8 @@ import json
 
 import pytest
 from command_line import onnx_eta as command
-from graphs import LIGHT, PUBLISHED_NAMES
+from graphs import LIGHT
+from light_models import PUBLISHED_NAMES
 
 import onnx_eta
 from onnx_eta.features import tables

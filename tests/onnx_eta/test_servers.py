@@ -2,13 +2,12 @@ import json
 import os
 import signal
 import subprocess
-import time
 from contextlib import contextmanager
 
 import psutil
 import pytest
 import requests
-from command_line import BIN, EPYC_FLAGS, ROOT, free_port
+from command_line import BIN, EPYC_FLAGS, ROOT, eventually, free_port
 from command_line import onnx_eta as command
 from graphs import RESNET
 
@@ -21,18 +20,6 @@ def documented(start):
     """The block of shell commands in docs/serving.md that holds `start`."""
     blocks = (ROOT / "docs/serving.md").read_text().split("```sh\n")[1:]
     return next(block for block in (each.split("```")[0] for each in blocks) if start in block)
-
-
-def eventually(check, seconds=120):
-    deadline = time.monotonic() + seconds
-    while True:
-        try:
-            if result := check():
-                return result
-        except requests.ConnectionError:
-            pass
-        assert time.monotonic() < deadline
-        time.sleep(0.3)
 
 
 def curl(port):

@@ -3,7 +3,10 @@
 import socket
 import subprocess
 import sys
+import time
 from pathlib import Path
+
+import requests
 
 BIN = Path(sys.executable).parent
 ROOT = Path(__file__).parents[2]
@@ -24,3 +27,15 @@ def onnx_eta(*arguments, status=0):
 def free_port():
     with socket.create_server(("127.0.0.1", 0)) as server:
         return server.getsockname()[1]
+
+
+def eventually(check, seconds=120):
+    deadline = time.monotonic() + seconds
+    while True:
+        try:
+            if result := check():
+                return result
+        except requests.ConnectionError:
+            pass
+        assert time.monotonic() < deadline
+        time.sleep(0.3)

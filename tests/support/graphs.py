@@ -8,18 +8,6 @@ import onnx.parser
 
 LIGHT = Path(onnx.__file__).parent / "backend/test/data/light"
 RESNET = LIGHT / "light_resnet50.onnx"
-# The model that each light file stands for in the published runs.
-PUBLISHED_NAMES = {
-    "resnet50": "resnet50-caffe2-v1-9",
-    "squeezenet": "squeezenet1.0-9",
-    "shufflenet": "shufflenet-9",
-    "inception_v1": "inception-v1-9",
-    "inception_v2": "inception-v2-9",
-    "densenet121": "densenet-9",
-    "vgg19": "vgg19-caffe2-9",
-    "zfnet512": "zfnet512-9",
-    "bvlc_alexnet": "bvlcalexnet-9",
-}
 
 
 def save_model(folder, text, opset=21, **weights):

@@ -1,0 +1,37 @@
+"""Dagster's and MLflow's pages, in a real browser."""
+
+import re
+import shutil
+
+import pytest
+from command_line import eventually, free_port
+from made_up_runs import flat_table
+from playwright.sync_api import expect, sync_playwright
+
+import onnx_eta
+
+pytestmark = [
+    pytest.mark.slow,
+    pytest.mark.skipif(not shutil.which("chromium"), reason="needs chromium on PATH"),
+]
+
+
+@pytest.fixture
+def page():
+    with sync_playwright() as playwright:
+        browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
+        page = browser.new_page(viewport={"width": 1600, "height": 1000})
+        page.route(re.compile(r"^https?://(?!127\.0\.0\.1)"), lambda route: route.abort())
+        page.set_default_timeout(120_000)
+        yield page
+
+
+def test_materialize_all_makes_a_champion_that_mlflow_shows(page, home, tmp_path, monkeypatch):
+    flat_table(6).to_csv(tmp_path / "runs.csv")
+    monkeypatch.setenv("ONNX_ETA_PUBLISHED", str(tmp_path / "runs.csv"))
+    with onnx_eta.ui(dagster_port=free_port(), mlflow_port=free_port()) as servers:
+        page.goto(f"{servers.urls['Dagster']}/asset-groups")
+        page.get_by_role("button", name="Materialize all").click()
+        eventually(home.champion.exists, seconds=600)
+        page.goto(f"{servers.urls['MLflow']}/#/models/onnx-eta-catalog")
+        expect(page.get_by_text("champion").first).to_be_visible(timeout=120_000)
