@@ -4,7 +4,7 @@
 
 PATH is the published archive (by default, `ONNX_ETA_PUBLISHED` or a download). Every candidate is
 fitted once per split with the pipeline's own code. The winners and the intervals come from the
-pipeline's validation split, as they do in `onnx-eta train`. Takes about 25 minutes on two cores.
+pipeline's validation split, as they do in `onnx-eta train`. Takes about 20 minutes on two cores.
 """
 
 import argparse

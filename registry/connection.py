@@ -11,6 +11,7 @@ from mlflow import MlflowClient
 from onnx_eta.home import Home
 
 EXPERIMENT = "onnx-eta"
+_SHOW_AS_TRAINING = {"mlflow.experimentKind": "custom_model_development"}  # else the page opens on LLM traces
 
 
 def tracking_uri(home: Home) -> str:
@@ -33,7 +34,7 @@ def logging_to(home: Home) -> Iterator[None]:
     if client.get_experiment_by_name(EXPERIMENT) is None:
         # A tracking server decides for itself where artifacts go.
         artifacts = None if uri.startswith("http") else home.folder("mlflow-artifacts").as_uri()
-        client.create_experiment(EXPERIMENT, artifacts)
+        client.create_experiment(EXPERIMENT, artifacts, _SHOW_AS_TRAINING)
     previous = mlflow.get_tracking_uri() if mlflow.is_tracking_uri_set() else None
     mlflow.set_tracking_uri(uri)
     try:

@@ -1,6 +1,7 @@
 """Wrap an exported predictor as an MLflow model."""
 
 import tempfile
+import warnings
 from importlib.metadata import version
 from pathlib import Path
 
@@ -44,9 +45,10 @@ def log_predictor(name: str, model: onnx.ModelProto, example: pd.DataFrame) -> s
 
 
 def save_following_model(folder: Path) -> None:
-    mlflow.pyfunc.save_model(
-        str(folder),
-        python_model=str(_HERE / "following_model.py"),
-        signature=signature(ESTIMATES),
-        pip_requirements=_requirements(),
-    )
+    with warnings.catch_warnings(action="ignore"):  # that it has no input example; the versions have one
+        mlflow.pyfunc.save_model(
+            str(folder),
+            python_model=str(_HERE / "following_model.py"),
+            signature=signature(ESTIMATES),
+            pip_requirements=_requirements(),
+        )
