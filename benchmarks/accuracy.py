@@ -29,7 +29,7 @@ from onnx_eta.training.selection import Trial, predict_ms, winner
 from onnx_eta.training.splits import fold_of, validation_split
 
 # The recipe was tuned on folds 3 and 4 only; fold 4 of the architectures is the pipeline's validation.
-TEST_FOLDS = (0, 1, 2)
+TEST_FOLDS = [0, 1, 2]
 # These say who trained the weights, not what the network is.
 WEIGHT_SOURCES = r"^((adv|dm|ens|gluon|ig|jx|legacy|ssl|swsl|tf|tv)_)+"
 
@@ -43,12 +43,12 @@ def family_of(table: pd.DataFrame) -> pd.Series:
     return tables.linked_groups(letters, table["architecture"])
 
 
-def held_out_rows(table: pd.DataFrame) -> dict[str, list[pd.Series]]:
+def held_out_rows(table: pd.DataFrame, folds: list[int]) -> dict[str, list[pd.Series]]:
     architectures, families = fold_of(table["architecture"]), fold_of(family_of(table))
     return {
         "random rows": [pd.Series(np.random.default_rng(0).random(len(table)) < 0.15, table.index)],
-        "unseen architectures": [architectures == fold for fold in TEST_FOLDS],
-        "unseen families": [families == fold for fold in TEST_FOLDS],
+        "unseen architectures": [architectures == fold for fold in folds],
+        "unseen families": [families == fold for fold in folds],
     }
 
 
@@ -115,10 +115,12 @@ def print_results(results: dict[str, list[pd.DataFrame]], winners: dict[str, str
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("path", nargs="?", default=published.configured_location() or published.PINNED_URL)
+    parser.add_argument("--folds", nargs="+", type=int, default=TEST_FOLDS, help="tune with 3 4")
+    arguments = parser.parse_args()
     logging.basicConfig(format="%(message)s")
     logging.getLogger("onnx_eta").setLevel(logging.INFO)
 
-    runs = read_runs(parser.parse_args().path).runs
+    runs = read_runs(arguments.path).runs
     graphs = tables.graph_table(runs.rows, runs.graphs)
     table = tables.training_table(runs.rows, graphs, tables.hardware_table(runs.rows))
     groups = f"{table['architecture'].nunique()} architectures, {family_of(table).nunique()} families"
@@ -126,7 +128,7 @@ def main() -> None:
     winners, calibration = choose(table)
     results = {
         split: [try_split(table, held_out, winners, calibration) for held_out in folds]
-        for split, folds in held_out_rows(table).items()
+        for split, folds in held_out_rows(table, arguments.folds).items()
     }
     print_results(results, winners)
 

@@ -9,10 +9,9 @@ from gzip import BadGzipFile
 from pathlib import Path, PurePosixPath
 from typing import IO
 
-from onnx_eta.collection.log_folders import COUNTS_FILE, RESULTS_FILE
+from onnx_eta.collection.layout import COUNTS_FILE, RUN_FILES
 from onnx_eta.errors import InputError
 
-DATA_FILES = {COUNTS_FILE, RESULTS_FILE, "env.txt", "artifacts.txt"}
 LARGEST_UNPACKED_BYTES = 4 * 2**30
 _SUFFIXES = {".tar", ".tgz", ".gz", ".bz2", ".xz", ".zip"}
 
@@ -29,7 +28,7 @@ def unpack(archive: Path, folder: Path, source: str) -> None:
             if unpacked > LARGEST_UNPACKED_BYTES:
                 raise InputError(f"{source} unpacks to over 4 GiB. Unpack it yourself and import the folder.")
             member = PurePosixPath(name.replace("\\", "/"))
-            if member.name in DATA_FILES:
+            if member.name in (COUNTS_FILE, *RUN_FILES):
                 target = (folder / member).resolve()
                 if not target.is_relative_to(folder.resolve()):
                     raise InputError(

@@ -5,14 +5,12 @@ from pathlib import Path
 
 import pandas as pd
 
+from onnx_eta.collection.layout import COUNTS_FILE, RESULTS_FILE
 from onnx_eta.collection.machine_logs import read_machine
 from onnx_eta.collection.runs import Reading, assemble, checked_times, identify_graphs
 from onnx_eta.collection.tables import read_table
 from onnx_eta.errors import InputError
 from onnx_eta.features.columns import BYTES_PER_MB, GRAPH_COLUMNS, SIZE_COLUMNS, TARGETS
-
-COUNTS_FILE = "node_counts.csv"
-RESULTS_FILE = "inference_results.csv"
 
 
 def find_root(folder: Path, source: str) -> Path:

@@ -4,6 +4,7 @@ import re
 from dataclasses import replace
 from pathlib import Path
 
+from onnx_eta.collection.layout import SETTINGS_FILE, SYSTEM_FILE
 from onnx_eta.errors import InputError
 from onnx_eta.features.hardware import SpecSheet, provider_of, recognise_cpu
 
@@ -11,8 +12,8 @@ _KB_PER_UNIT = {"K": 1, "M": 1024, "G": 1024**2}
 
 
 def read_machine(folder: Path, name: str) -> SpecSheet:
-    settings = _entries(folder / "env.txt", "=", name)
-    system = _entries(folder / "artifacts.txt", ":", name)
+    settings = _entries(folder / SETTINGS_FILE, "=", name)
+    system = _entries(folder / SYSTEM_FILE, ":", name)
 
     def setting(key: str, remedy: str) -> float:
         if not re.fullmatch(r"[1-9]\d*(\.\d+)?", settings.get(key, "")):

@@ -4,6 +4,7 @@ import hashlib
 import os
 from pathlib import Path
 
+from onnx_eta.collection.layout import COUNTS_FILE, RESULTS_FILE, RUN_FILES
 from onnx_eta.errors import InputError
 
 PINNED_URL = (
@@ -12,7 +13,6 @@ PINNED_URL = (
 
 # Of the 49 data files, not of the archive, whose bytes GitHub does not promise to keep.
 _PINNED_DIGEST = "323489168ece65ada2a5fee736f75bccbc3b4cd377721076d87d06ce501c5ae8"
-_DATA_FILES = ["node_counts.csv", "logs/*/artifacts.txt", "logs/*/env.txt", "logs/*/inference_results.csv"]
 
 
 def configured_location() -> str | None:
@@ -21,9 +21,9 @@ def configured_location() -> str | None:
 
 
 def verify(root: Path, source: str) -> None:
-    names = sorted(
-        path.relative_to(root).as_posix() for pattern in _DATA_FILES for path in root.glob(pattern)
-    )
+    # Only what is read: the repository may hold logs of runs that gave no results.
+    runs = [results.parent.name for results in root.glob(f"logs/*/{RESULTS_FILE}")]
+    names = sorted([COUNTS_FILE, *(f"logs/{run}/{file}" for run in runs for file in RUN_FILES)])
     digest = hashlib.sha256()
     for name in names:
         digest.update(name.encode() + hashlib.sha256((root / name).read_bytes()).digest())

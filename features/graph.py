@@ -10,6 +10,16 @@ from onnx import TensorProto, helper
 
 Shape = tuple[int | None, ...]
 
+# Equal inputs do not give these equal outputs, so they are neither folded nor shared.
+RANDOM_OPERATORS = {
+    "Bernoulli",
+    "Multinomial",
+    "RandomNormal",
+    "RandomNormalLike",
+    "RandomUniform",
+    "RandomUniformLike",
+}
+
 _SUB_BYTE_BITS = {"INT4": 4, "UINT4": 4, "FLOAT4E2M1": 4, "INT2": 2, "UINT2": 2, "STRING": 0, "UNDEFINED": 0}
 
 

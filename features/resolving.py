@@ -11,21 +11,13 @@ import onnx
 from onnx_eta.errors import InputError
 from onnx_eta.features import control_flow
 from onnx_eta.features.constants import compute_values, read_constant, read_constant_node
-from onnx_eta.features.graph import ABSENT, Graph, Tensor
+from onnx_eta.features.graph import ABSENT, RANDOM_OPERATORS, Graph, Tensor
 from onnx_eta.features.inference import infer_outputs, operator_name, tensor_of
 
 Scope = ChainMap[str, Tensor]
 
-_RANDOM = {
-    "Bernoulli",
-    "Multinomial",
-    "RandomNormal",
-    "RandomNormalLike",
-    "RandomUniform",
-    "RandomUniformLike",
-}
 # ONNX Runtime keeps quantised weights quantised, to fuse them with their users later.
-_NEVER_FOLDED = {"DequantizeLinear", *_RANDOM}
+_NEVER_FOLDED = {"DequantizeLinear", *RANDOM_OPERATORS}
 # The published graphs were converted to opset 21, which has these under their later names.
 _RENAMED = {"Upsample": "Resize", "Scatter": "ScatterElements"}
 
@@ -85,7 +77,7 @@ class _Resolver:
             return outputs
 
         outputs = self._infer(node, inputs)
-        if op not in _RANDOM:
+        if op not in RANDOM_OPERATORS:
             compute_values(node, inputs, outputs, self.opsets)
         foldable = op not in _NEVER_FOLDED and "::" not in op and all(tensor.constant for tensor in inputs)
         if foldable or all(output.constant for output in outputs):

@@ -2,7 +2,7 @@
 
 from collections.abc import Hashable
 
-from onnx_eta.features.graph import Graph, Node, Tensor
+from onnx_eta.features.graph import RANDOM_OPERATORS, Graph, Node, Tensor
 
 # ONNX Runtime compares constants by value only up to this size. Larger ones, the weights, are
 # told apart by name, so parallel layers stay apart even when their weights are equal.
@@ -12,7 +12,7 @@ _LARGEST_SHARED_CONSTANT = 8
 def merge_repeated_nodes(graph: Graph) -> None:
     seen: dict[Hashable, Node] = {}
     for node in graph.nodes:
-        if node.removed or node.subgraphs or node.op.startswith(("Random", "Bernoulli", "Multinomial")):
+        if node.removed or node.subgraphs or node.op in RANDOM_OPERATORS:
             continue
         key = (
             node.op,

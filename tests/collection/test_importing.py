@@ -1,4 +1,5 @@
 import shutil
+import tarfile
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
@@ -74,8 +75,15 @@ def served(tmp_path, monkeypatch):
         server.shutdown()
 
 
-def test_the_published_runs_download_and_give_their_counts(served, published_archive):
-    shutil.copy(published_archive, served)
+def test_the_published_runs_download_and_give_their_counts(served, published_archive, tmp_path):
+    # GitHub's archive holds more than the data.
+    shutil.unpack_archive(published_archive, tmp_path / "repository")
+    for extra in ("README.md", "data_collection/node_counts.csv", "inference/logs/14/env.txt"):
+        path = tmp_path / "repository/onnx-predict-43cbfca" / extra
+        path.parent.mkdir(exist_ok=True)
+        path.write_text("other")
+    with tarfile.open(served, "w:gz", compresslevel=1) as archive:
+        archive.add(tmp_path / "repository", ".")
     result = command("import", "--published")
     for figure in ("144,560", "1,342", "4 duplicates", "143,218 kept", "6,382", "136,836", "2,256 models"):
         assert figure in result.stdout
