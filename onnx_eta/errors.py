@@ -11,6 +11,10 @@ class InputError(OnnxEtaError):
     """A file, flag or setting can't be used as it is."""
 
 
+class BuildError(OnnxEtaError):
+    """The C++ or CUDA kernels could not be compiled."""
+
+
 class NoChampionError(OnnxEtaError):
     """Nothing has been trained in this home yet."""
 
