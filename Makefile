@@ -3,14 +3,18 @@ BIN := .venv/bin
 FOLDERS := collection features kernels orchestration registry reporting training
 
 # A copy of the published runs beside the checkout saves their download.
-ONNX_ETA_PUBLISHED ?= $(abspath $(wildcard ../shared/published-runs/onnx-predict-*.tar.gz))
+PUBLISHED := $(or $(ONNX_ETA_PUBLISHED),$(abspath $(wildcard ../shared/published-runs/onnx-predict-*.tar.gz)))
+RESNET = $(shell $(BIN)/python -c "import onnx; print(*onnx.__path__)")/backend/test/data/light/light_resnet50.onnx
 
 .PHONY: run published install test test-slow lint
 
-run: published
+run: install
+	$(BIN)/onnx-eta run
 
 published: install
-	ONNX_ETA_PUBLISHED="$(ONNX_ETA_PUBLISHED)" $(BIN)/onnx-eta run
+	ONNX_ETA_PUBLISHED="$(PUBLISHED)" $(BIN)/onnx-eta import --published
+	$(BIN)/onnx-eta train
+	$(BIN)/onnx-eta predict "$(RESNET)" --machine xeon_plat --machine epyc --machine xeon
 
 install: .venv/installed
 

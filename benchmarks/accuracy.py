@@ -114,7 +114,7 @@ def print_results(results: dict[str, list[pd.DataFrame]], winners: dict[str, str
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("path", nargs="?", default=published.configured_location() or published.PINNED_URL)
+    parser.add_argument("path", nargs="?", default=published.location())
     parser.add_argument("--folds", nargs="+", type=int, default=TEST_FOLDS, help="tune with 3 4")
     arguments = parser.parse_args()
     logging.basicConfig(format="%(message)s")

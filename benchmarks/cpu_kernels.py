@@ -15,7 +15,7 @@ import onnxruntime
 import torch
 
 from onnx_eta import kernels
-from onnx_eta.features.local_machine import usable_cores
+from onnx_eta.features.quotas import usable_cores
 from onnx_eta.reporting.terminal import table
 
 TURNS = 40
@@ -24,7 +24,9 @@ PRODUCT_SIDES = [512, 1024, 2048]
 
 
 def best_seconds(contenders: dict[str, Callable[[], object]], calls: int) -> dict[str, float]:
-    turns = [{name: timeit.timeit(call, number=calls) for name, call in contenders.items()} for _ in range(TURNS)]
+    turns = [
+        {name: timeit.timeit(call, number=calls) for name, call in contenders.items()} for _ in range(TURNS)
+    ]
     return {name: min(turn[name] for turn in turns) / calls for name in contenders}
 
 
@@ -39,7 +41,12 @@ def compare_sums(size: int, threads: int) -> list[object]:
     }
     seconds = best_seconds(contenders, calls=max(1, 2**26 // size))
     ratios = [seconds["torch"] / seconds["ours"], seconds["numpy"] / seconds["ours from an array"]]
-    return [f"{size // 1024:,} KiB", threads, f"{size / seconds['ours'] / 1e9:.1f}", *(f"{r:.2f}x" for r in ratios)]
+    return [
+        f"{size // 1024:,} KiB",
+        threads,
+        f"{size / seconds['ours'] / 1e9:.1f}",
+        *(f"{r:.2f}x" for r in ratios),
+    ]
 
 
 def sum_errors() -> list[list[str]]:
@@ -61,7 +68,9 @@ def runtime_product(side: int, dtype: str, threads: int) -> Callable[[], object]
         "float32": ("(float[N,N] x) => (float[N,N] y)", "MatMul", np.float32),
         "int8": ("(uint8[N,N] x) => (int32[N,N] y)", "MatMulInteger", np.uint8),
     }[dtype]
-    model = onnx.parser.parse_model(f'<ir_version: 10, opset_import: ["":21]> g {signature} {{y = {op}(x, w)}}')
+    model = onnx.parser.parse_model(
+        f'<ir_version: 10, opset_import: ["":21]> g {signature} {{y = {op}(x, w)}}'
+    )
     model.graph.initializer.append(onnx.numpy_helper.from_array(np.ones((side, side), dtype), "w"))
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = threads

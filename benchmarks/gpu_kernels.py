@@ -21,13 +21,18 @@ CONTENDERS = {
 def compare(count: int) -> None:
     values = torch.rand(count, device="cuda")
     turns = [
-        {name: timeit.timeit(lambda total=total: total(values), number=10) for name, total in CONTENDERS.items()}
+        {
+            name: timeit.timeit(lambda total=total: total(values), number=10)
+            for name, total in CONTENDERS.items()
+        }
         for _ in range(20)
     ]
     best = {name: min(turn[name] for turn in turns) / 10 for name in CONTENDERS}
     for name, total in CONTENDERS.items():
         error = abs(total(values) / values.double().sum().item() - 1)
-        speed = f"{values.nbytes / best[name] / 1e9:7.0f} GB/s  {best['torch.sum'] / best[name]:.2f}x torch.sum"
+        speed = (
+            f"{values.nbytes / best[name] / 1e9:7.0f} GB/s  {best['torch.sum'] / best[name]:.2f}x torch.sum"
+        )
         print(f"{count:>11,}  {name:<11}  {speed}  relative error {error:.0e}")
 
 

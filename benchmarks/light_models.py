@@ -43,7 +43,7 @@ def compare(location: str | Path) -> dict[str, tuple[onnx_eta.Prediction, float]
 
 
 if __name__ == "__main__":
-    results = compare(published.configured_location() or published.PINNED_URL)
+    results = compare(published.location())
     lines = [
         [name, milliseconds(found.average_ms), milliseconds(true), f"{found.average_ms / true - 1:+.1%}"]
         for name, (found, true) in results.items()

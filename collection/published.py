@@ -20,6 +20,10 @@ def configured_location() -> str | None:
     return os.environ.get("ONNX_ETA_PUBLISHED") or None
 
 
+def location() -> str:
+    return configured_location() or PINNED_URL
+
+
 def verify(root: Path, source: str) -> None:
     # Only what is read: the repository may hold logs of runs that gave no results.
     runs = [results.parent.name for results in root.glob(f"logs/*/{RESULTS_FILE}")]

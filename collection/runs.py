@@ -17,7 +17,7 @@ RUN_COLUMNS = ["source", "run", "model", "variant", "graph", "file_graph", *HARD
 @dataclass(frozen=True)
 class Runs:
     rows: pd.DataFrame
-    """One row per measurement, with the `RUN_COLUMNS`."""
+    """One row per measurement, with the `RUN_COLUMNS` and `machine`: a profile's kind, or "" if imported."""
     graphs: pd.DataFrame
     """The `GRAPH_COLUMNS` of each graph that the rows mention, indexed by its identifier."""
 
@@ -60,6 +60,6 @@ def assemble(rows: pd.DataFrame, files: pd.DataFrame) -> Runs:
     )
     graph = base_model_of(rows["model"]).map(basic_graphs).astype(str).fillna(rows["file_graph"])
     rows = rows.assign(graph=graph, variant=variant_of(rows["model"]))[RUN_COLUMNS].reset_index(drop=True)
-    rows = rows.astype(dict.fromkeys(SPEC_COLUMNS, float))
+    rows = rows.astype(dict.fromkeys(SPEC_COLUMNS, float)).assign(machine="")
     graphs = files.drop_duplicates("file_graph").set_index("file_graph")[GRAPH_COLUMNS].rename_axis("graph")
     return Runs(rows, graphs[graphs.index.isin(rows["graph"]) | graphs.index.isin(rows["file_graph"])])

@@ -18,6 +18,8 @@ class Bindings:
     shapes: Mapping[str, Sequence[int]] = field(default_factory=dict)
     dims: Mapping[str, int] = field(default_factory=dict)
     values: Mapping[str, float] = field(default_factory=dict)
+    shared: bool = False
+    """Meant for many models, so a name that one of them lacks is no mistake."""
 
     def __post_init__(self) -> None:
         sizes = {**{name: [size] for name, size in self.dims.items()}, **self.shapes}
@@ -31,13 +33,15 @@ def bind_inputs(graph: onnx.GraphProto, bindings: Bindings) -> tuple[list[Tensor
     weights = {initializer.name for initializer in graph.initializer}
     declared = {info.name: info.type.tensor_type for info in graph.input if info.name not in weights}
     symbols = {dim.dim_param for tensor in declared.values() for dim in tensor.shape.dim} - {""}
-    _require_known("--shape", "input", bindings.shapes, declared)
-    _require_known("--value", "input", bindings.values, declared)
-    _require_known("--dim", "dimension", bindings.dims, symbols)
+    if not bindings.shared:
+        _require_known("--shape or --inputs", "input", bindings.shapes, declared)
+        _require_known("--value", "input", bindings.values, declared)
+        _require_known("--dim", "dimension", bindings.dims, symbols)
 
     dims = dict(bindings.dims)
     for name, given in bindings.shapes.items():
-        _check_shape(name, given, declared[name], dims)
+        if name in declared:
+            _check_shape(name, given, declared[name], dims)
 
     inputs, warnings = [], []
     for name, tensor_type in declared.items():

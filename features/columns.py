@@ -1,9 +1,22 @@
 """The names of the table columns: the published ONNX-Predict ones, in their order."""
 
+from collections.abc import Sequence
 from typing import Literal, get_args
+
+from onnx_eta.errors import InputError
 
 Variant = Literal["disable_all", "basic", "extended", "enable_all"]
 VARIANTS: tuple[Variant, ...] = get_args(Variant)
+
+
+def expand_variants(given: Sequence[str]) -> list[str]:
+    """Each of `given` is a variant, or "all"."""
+    for unknown in set(given) - {*VARIANTS, "all"}:
+        raise InputError(
+            f"The variant {unknown!r} does not exist. Choose from {', '.join(VARIANTS)}, or all."
+        )
+    return list(VARIANTS if "all" in given else given)
+
 
 TARGETS = ["average_ms", "stddev_ms", "min_ms", "max_ms"]
 
@@ -68,6 +81,8 @@ SPEC_COLUMNS = [
 ]
 CPU_COLUMNS = ["l1d_cache_kb", "l1i_cache_kb", "l2_cache_kb", "base_clock_mhz", "memory_bandwidth_gbs"]
 HARDWARE_COLUMNS = [*SPEC_COLUMNS, "cpu_provider"]
+# What each thread gets, at a row's thread count, by the probes of a profile. Zero for a machine without one.
+PROBE_COLUMNS = ["float32_gmacs", "int8_gmacs", "triad_gbs"]
 
 # What a predictor takes, and what it gives.
 NUMERIC_INPUTS = GRAPH_COLUMNS + SPEC_COLUMNS

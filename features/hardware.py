@@ -91,9 +91,5 @@ def recognise_cpu(model_name: str) -> PublishedCpu | None:
     return next((cpu for cpu in PUBLISHED_CPUS.values() if _words(cpu.model) == _words(model_name)), None)
 
 
-def published_cpu(name: str) -> PublishedCpu:
-    cpu = PUBLISHED_CPUS.get(name.lower().replace("-", "_")) or recognise_cpu(name)
-    if cpu is None:
-        known = ", ".join(f"{each.name} ({each.model})" for each in PUBLISHED_CPUS.values())
-        raise InputError(f"No machine is called {name!r}. Choose from local, {known}, or give a spec sheet.")
-    return cpu
+def published_cpu(name: str) -> PublishedCpu | None:
+    return PUBLISHED_CPUS.get(name.lower().replace("-", "_")) or recognise_cpu(name)

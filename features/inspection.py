@@ -8,7 +8,7 @@ import onnx
 
 from onnx_eta.errors import InputError
 from onnx_eta.features.bindings import Bindings, bind_inputs
-from onnx_eta.features.graph import Graph, Shape
+from onnx_eta.features.graph import Graph, Shape, Tensor
 from onnx_eta.features.graph_row import graph_row
 from onnx_eta.features.loading import load_model
 from onnx_eta.features.macs import count_macs, is_understood
@@ -32,7 +32,16 @@ class Inspection:
     warnings: list[str]
 
 
-def inspect_file(path: Path, bindings: Bindings) -> Inspection:
+@dataclass(frozen=True)
+class Analysis:
+    inspection: Inspection
+    inputs: list[Tensor]
+    """Each with the nodes that use it."""
+    assumed_sizes: list[str]
+    """Those of the inspection's warnings that are about the inputs."""
+
+
+def analyse(path: Path, bindings: Bindings) -> Analysis:
     model = load_model(path)
     try:
         return _inspect(model, path, bindings)
@@ -43,8 +52,9 @@ def inspect_file(path: Path, bindings: Bindings) -> Inspection:
         raise InputError(f"{path} has a malformed graph ({error!r}). Export or download it again.") from error
 
 
-def _inspect(model: onnx.ModelProto, path: Path, bindings: Bindings) -> Inspection:
-    inputs, warnings = bind_inputs(model.graph, bindings)
+def _inspect(model: onnx.ModelProto, path: Path, bindings: Bindings) -> Analysis:
+    inputs, assumed_sizes = bind_inputs(model.graph, bindings)
+    warnings = list(assumed_sizes)
     graph = resolve(model, inputs, bindings.dims, path.parent)
     macs = count_macs(graph)
     optimise(graph)
@@ -52,7 +62,7 @@ def _inspect(model: onnx.ModelProto, path: Path, bindings: Bindings) -> Inspecti
     unknown = sorted(op for op in operators if not is_understood(op))
     if unknown:
         warnings.append(f"The cost of {', '.join(unknown)} is unknown, and is not in the totals.")
-    return Inspection(
+    inspection = Inspection(
         model=str(path),
         features=graph_row(graph),
         macs=macs,
@@ -64,6 +74,7 @@ def _inspect(model: onnx.ModelProto, path: Path, bindings: Bindings) -> Inspecti
         unknown=unknown,
         warnings=list(dict.fromkeys([*warnings, *_assumptions(graph)])),
     )
+    return Analysis(inspection, inputs, list(dict.fromkeys(assumed_sizes)))
 
 
 def _assumptions(graph: Graph) -> list[str]:

@@ -1,69 +1,81 @@
-"""This machine's spec sheet, as far as Linux reports it."""
+"""This machine, as far as its system reports it."""
 
+import hashlib
 import math
-import os
 import platform
 import re
-import sys
 from dataclasses import replace
+from datetime import UTC, datetime
 from pathlib import Path
 
+import onnxruntime
 import psutil
 
-from onnx_eta.errors import InputError
-from onnx_eta.features.columns import BYTES_PER_MB
+from onnx_eta.features.columns import names
 from onnx_eta.features.hardware import PUBLISHED_CPUS, SpecSheet, provider_of, recognise_cpu
+from onnx_eta.features.profiles import MachineProfile
+from onnx_eta.features.quotas import usable_cores, usable_memory_mb
+
+# Those by which ONNX Runtime chooses its kernels, on x86 and on Arm.
+_INSTRUCTION_SETS = names("""
+    sse4_1 avx avx2 fma f16c avx_vnni avx512f avx512bw avx512_vnni avx512_bf16 avx512_fp16 amx_int8 amx_bf16
+    asimd asimdhp asimddp i8mm bf16 sve sve2 sme
+""")
+_CACHES = {"1 Data": "l1d_cache_kb", "1 Instruction": "l1i_cache_kb", "2 Unified": "l2_cache_kb"}
 
 
-def local_spec(system: Path = Path("/")) -> tuple[SpecSheet, list[str]]:
-    """The spec sheet, and a warning for what had to be assumed. `system` holds `proc` and `sys`."""
-    caches = _caches_kb(system)
-    if not caches.keys() >= {"1 Data", "1 Instruction", "2 Unified"}:
-        raise InputError(
-            "This system does not report its CPU's caches. Describe the machine with the spec-sheet flags "
-            "(see `onnx-eta predict --help`), or pass --machine."
-        )
-    cpuinfo = dict(re.findall(r"^(.+?)\s*:\s*(.*)$", (system / "proc/cpuinfo").read_text(), re.MULTILINE))
-    threads = usable_cores(system)
-    memory_mb = psutil.virtual_memory().total // BYTES_PER_MB
-    if known := recognise_cpu(cpuinfo.get("model name", "")):
-        return replace(known.spec, num_cores=threads, memory_mb=memory_mb), []
-
-    nearest = min(
-        PUBLISHED_CPUS.values(), key=lambda cpu: abs(math.log(cpu.spec.l2_cache_kb / caches["2 Unified"]))
+def describe_system(system: Path = Path("/")) -> MachineProfile:
+    """A profile without probes. `system` holds Linux's `proc` and `sys`."""
+    text = "".join(file.read_text() for file in system.glob("proc/cpuinfo"))
+    cpuinfo = dict(re.findall(r"^(.+?)[ \t]*:[ \t]*(.*)$", text, re.MULTILINE))
+    cpu = cpuinfo.get("model name") or platform.processor() or platform.machine()
+    flags = cpuinfo.get("flags", cpuinfo.get("Features", "")).split()
+    caches, instruction_sets = _caches_kb(system), [name for name in _INSTRUCTION_SETS if name in flags]
+    spec, lacks = _spec_sheet(cpu, cpuinfo, caches, system)
+    identity = [cpu, sorted(caches.items()), instruction_sets, psutil.cpu_count()]
+    return MachineProfile(
+        name=re.sub(r"[^\w.-]", "-", platform.node())[:64] or "this-machine",
+        kind=hashlib.sha256(repr(identity).encode()).hexdigest()[:12],
+        created=datetime.now(UTC).replace(microsecond=0),
+        cpu=cpu,
+        spec=replace(spec, num_cores=usable_cores(system), memory_mb=usable_memory_mb(system)),
+        l3_cache_kb=caches.get("3 Unified"),
+        instruction_sets=instruction_sets,
+        onnxruntime=onnxruntime.__version__,
+        gpus=[],
+        lacks=lacks,
     )
-    spec = SpecSheet(
-        cpu_provider=provider_of(cpuinfo.get("vendor_id", platform.machine())),
-        l1d_cache_kb=caches["1 Data"],
-        l1i_cache_kb=caches["1 Instruction"],
-        l2_cache_kb=caches["2 Unified"],
-        # On x86 Linux sets BogoMIPS to twice the base clock, while `cpu MHz` is a momentary one.
-        base_clock_mhz=round(float(cpuinfo.get("bogomips", 0)) / 2) or nearest.spec.base_clock_mhz,
-        num_cores=threads,
-        memory_bandwidth_gbs=nearest.spec.memory_bandwidth_gbs,
-        memory_mb=memory_mb,
-    )
-    return spec, [
-        f"This machine was not measured: it is described by what the system reports, and otherwise as the "
-        f"{nearest.model}. Correct it with --machine local and the spec-sheet flags."
-    ]
+
+
+def _spec_sheet(
+    cpu: str, cpuinfo: dict[str, str], caches: dict[str, int], system: Path
+) -> tuple[SpecSheet, list[str]]:
+    """What the system leaves out is taken from the published CPU with the nearest L2 cache."""
+    if known := recognise_cpu(cpu):
+        return known.spec, []
+    found = {column: caches.get(cache) for cache, column in _CACHES.items()}
+    found["base_clock_mhz"] = _base_clock_mhz(cpuinfo, system)
+    l2_kb = found["l2_cache_kb"] or 1024
+    nearest = min(PUBLISHED_CPUS.values(), key=lambda each: abs(math.log(each.spec.l2_cache_kb / l2_kb)))
+    figures = nearest.spec.row() | {column: value for column, value in found.items() if value}
+    figures["cpu_provider"] = provider_of(cpuinfo.get("vendor_id", cpu))
+    missing = ", ".join(column for column, value in found.items() if not value)
+    lack = f"The system does not report {missing}, so the {nearest.model}'s figures stand in."
+    return SpecSheet(**figures), [lack] if missing else []  # type: ignore[arg-type]
+
+
+def _base_clock_mhz(cpuinfo: dict[str, str], system: Path) -> int | None:
+    # On x86 Linux sets BogoMIPS to twice the base clock, while `cpu MHz` is a momentary one.
+    if "bogomips" in cpuinfo:
+        return round(float(cpuinfo["bogomips"]) / 2)
+    limits = system.glob("sys/devices/system/cpu/cpu0/cpufreq/cpuinfo_max_freq")
+    return next((int(file.read_text()) // 1000 for file in limits), None)
 
 
 def _caches_kb(system: Path) -> dict[str, int]:
     caches = {}
     for size in system.glob("sys/devices/system/cpu/cpu0/cache/index*/size"):
         level, kind = (size.with_name(name).read_text().strip() for name in ("level", "type"))
-        caches[f"{level} {kind}"] = int(size.read_text().strip().removesuffix("K"))
+        if kilobytes := int(size.read_text().strip().removesuffix("K")):
+            caches[f"{level} {kind}"] = kilobytes
     return caches
-
-
-def usable_cores(system: Path = Path("/")) -> int:
-    """Physical cores, as ONNX Runtime counts them, within this process's affinity and CPU quota."""
-    limits = [psutil.cpu_count(logical=False) or 1]
-    if sys.platform == "linux":
-        limits.append(len(os.sched_getaffinity(0)))
-    for control in system.glob("sys/fs/cgroup/cpu.max"):
-        quota, period = control.read_text().split()
-        if quota != "max":
-            limits.append(math.ceil(int(quota) / int(period)))
-    return min(limits)

@@ -1,25 +1,62 @@
-"""From what a user calls a machine to its spec sheet."""
+"""From what a user calls a machine to its row of features."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
-from onnx_eta.features.hardware import SpecSheet, published_cpu
-from onnx_eta.features.local_machine import local_spec
+from onnx_eta.errors import InputError
+from onnx_eta.features.columns import PROBE_COLUMNS
+from onnx_eta.features.hardware import PUBLISHED_CPUS, SpecSheet, published_cpu, recognise_cpu
+from onnx_eta.features.local_machine import describe_system
+from onnx_eta.features.profile_store import LOCAL, ProfileStore
+from onnx_eta.features.profiles import MachineProfile, Probes
+from onnx_eta.home import Home
 
-LOCAL = "local"
+_UNPROBED = (
+    "This machine was not measured: it is described by what its system reports, and its speed is assumed. "
+    "Run `onnx-eta machine` on it, with the pipeline extra and a compiler."
+)
 
 
 @dataclass(frozen=True)
 class Machine:
     name: str
     spec: SpecSheet
+    probes: Probes | None = None
     warnings: tuple[str, ...] = ()
+
+    @classmethod
+    def of(cls, profile: MachineProfile) -> "Machine":
+        is_known = profile.probes or recognise_cpu(profile.cpu)
+        return cls(profile.name, profile.spec, profile.probes, () if is_known else (_UNPROBED,))
+
+    def with_threads(self, threads: int) -> "Machine":
+        return replace(self, spec=replace(self.spec, num_cores=threads))
+
+    def row(self) -> dict[str, float | str]:
+        return self.spec.row() | {
+            rate: self.probes.per_thread(rate, self.spec.num_cores) if self.probes else 0.0
+            for rate in PROBE_COLUMNS
+        }
+
+
+def local_profile(home: Home) -> MachineProfile:
+    """The stored profile if there is one, with the cores that this process may use."""
+    system = describe_system()
+    profile = ProfileStore(home).own(system.kind) or system
+    return replace(profile, spec=replace(profile.spec, num_cores=system.spec.num_cores))
 
 
 def find_machine(machine: str | SpecSheet) -> Machine:
     if isinstance(machine, SpecSheet):
         return Machine("spec-sheet", machine)
     if machine.lower() == LOCAL:
-        spec, warnings = local_spec()
-        return Machine(LOCAL, spec, tuple(warnings))
-    cpu = published_cpu(machine)
-    return Machine(cpu.name, cpu.spec)
+        return replace(Machine.of(local_profile(Home.current())), name=LOCAL)
+    if cpu := published_cpu(machine):
+        return Machine(cpu.name, cpu.spec)
+    profiles = ProfileStore(Home.current())
+    if profile := profiles.named(machine):
+        return Machine.of(profile)
+    known = [f"{cpu.name} ({cpu.model})" for cpu in PUBLISHED_CPUS.values()]
+    known += dict.fromkeys(profile.name for profile in profiles.all())
+    raise InputError(
+        f"No machine is called {machine!r}. Choose from {LOCAL}, {', '.join(known)}, or give a spec sheet."
+    )

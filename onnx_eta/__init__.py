@@ -17,20 +17,29 @@ os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
 
 _MODULES = {
     "collection.import_report": ["ImportReport"],
-    "errors": ["InputError", "MissingExtraError", "NoChampionError", "OnnxEtaError"],
+    "collection.timing.measurement": ["Measurement"],
+    "collection.timing.options": ["MeasureOptions"],
+    "errors": ["BuildError", "InputError", "MissingExtraError", "NoChampionError", "OnnxEtaError"],
     "evaluation": ["Evaluation", "evaluate"],
     "features.hardware": ["SpecSheet"],
     "features.inspection": ["Inspection"],
+    "features.profiles": ["MachineProfile"],
     "features.scores": ["Score"],
-    "pipeline": ["export_model", "import_runs", "models", "promote", "run", "train"],
+    "measuring": ["measure"],
+    "pipeline": ["export_model", "import_runs", "models", "promote", "train"],
     "prediction": ["Prediction", "inspect", "predict"],
+    "profiling": ["add_machine", "export_machine", "machines", "profile_machine"],
     "registry.model_version": ["ModelVersion"],
     "servers": ["Servers", "serve", "ui"],
+    "whole_job": ["CheckedPrediction", "run"],
 }
 _MODULE_OF = {name: module for module, names in _MODULES.items() for name in names}
 
 if TYPE_CHECKING:
     from onnx_eta.collection.import_report import ImportReport as ImportReport
+    from onnx_eta.collection.timing.measurement import Measurement as Measurement
+    from onnx_eta.collection.timing.options import MeasureOptions as MeasureOptions
+    from onnx_eta.errors import BuildError as BuildError
     from onnx_eta.errors import InputError as InputError
     from onnx_eta.errors import MissingExtraError as MissingExtraError
     from onnx_eta.errors import NoChampionError as NoChampionError
@@ -39,20 +48,27 @@ if TYPE_CHECKING:
     from onnx_eta.evaluation import evaluate as evaluate
     from onnx_eta.features.hardware import SpecSheet as SpecSheet
     from onnx_eta.features.inspection import Inspection as Inspection
+    from onnx_eta.features.profiles import MachineProfile as MachineProfile
     from onnx_eta.features.scores import Score as Score
+    from onnx_eta.measuring import measure as measure
     from onnx_eta.pipeline import export_model as export_model
     from onnx_eta.pipeline import import_runs as import_runs
     from onnx_eta.pipeline import models as models
     from onnx_eta.pipeline import promote as promote
-    from onnx_eta.pipeline import run as run
     from onnx_eta.pipeline import train as train
     from onnx_eta.prediction import Prediction as Prediction
     from onnx_eta.prediction import inspect as inspect
     from onnx_eta.prediction import predict as predict
+    from onnx_eta.profiling import add_machine as add_machine
+    from onnx_eta.profiling import export_machine as export_machine
+    from onnx_eta.profiling import machines as machines
+    from onnx_eta.profiling import profile_machine as profile_machine
     from onnx_eta.registry.model_version import ModelVersion as ModelVersion
     from onnx_eta.servers import Servers as Servers
     from onnx_eta.servers import serve as serve
     from onnx_eta.servers import ui as ui
+    from onnx_eta.whole_job import CheckedPrediction as CheckedPrediction
+    from onnx_eta.whole_job import run as run
 else:
     __all__ = sorted(_MODULE_OF)
 

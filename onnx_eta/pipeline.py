@@ -8,12 +8,11 @@ from typing import TYPE_CHECKING
 from onnx_eta.collection import published as published_runs
 from onnx_eta.collection.import_report import ImportReport
 from onnx_eta.errors import InputError, NoChampionError, require_pipeline_extra
-from onnx_eta.features.hardware import PUBLISHED_CPUS, PUBLISHED_CREDIT
+from onnx_eta.features.hardware import PUBLISHED_CREDIT
 from onnx_eta.home import Home
 from onnx_eta.registry.model_version import ModelVersion
 
 if TYPE_CHECKING:
-    from onnx_eta.prediction import Prediction
     from onnx_eta.registry.versions import Registry
 
 log = logging.getLogger(__name__)
@@ -32,7 +31,7 @@ def import_runs(path: str | Path | None = None, *, published: bool = False) -> I
 
     if path is None:
         log.info(PUBLISHED_CREDIT)
-        path = published_runs.configured_location() or published_runs.PINNED_URL
+        path = published_runs.location()
     return import_into(RunStore(Home.current()), path)
 
 
@@ -44,20 +43,6 @@ def train() -> ModelVersion:
 
     trained = launch("train", Home.current()).output_for_node("registered_version")
     return next(version for version in models() if version.version == trained)
-
-
-def run() -> "list[Prediction]":
-    """The whole job: import the published runs, train, and predict ResNet-50 on the published CPUs."""
-    import onnx
-
-    from onnx_eta.prediction import predict
-
-    log.info("%s", import_runs(published=True))
-    log.info("Version %d is the champion", train().version)
-    return predict(
-        Path(onnx.__file__).parent / "backend/test/data/light/light_resnet50.onnx",
-        machine=list(PUBLISHED_CPUS),
-    )
 
 
 def models() -> list[ModelVersion]:

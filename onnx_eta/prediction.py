@@ -1,18 +1,18 @@
 """Inspect a file, and predict its latency. Both work in the base install."""
 
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from itertools import product
 from pathlib import Path
-from typing import Any
 
-from onnx_eta.errors import InputError
+from onnx_eta.arguments import several
 from onnx_eta.features.bindings import Bindings
 from onnx_eta.features.blind_spots import blind_spots
-from onnx_eta.features.columns import TARGETS, VARIANTS
+from onnx_eta.features.columns import TARGETS, expand_variants
 from onnx_eta.features.hardware import SpecSheet
-from onnx_eta.features.inspection import Inspection, inspect_file
-from onnx_eta.features.machines import LOCAL, find_machine
+from onnx_eta.features.inspection import Inspection, analyse
+from onnx_eta.features.machines import find_machine
+from onnx_eta.features.profile_store import LOCAL
 from onnx_eta.home import Home
 from onnx_eta.registry.exported import ExportedPredictor
 from onnx_eta.registry.remote import RemotePredictor
@@ -42,7 +42,7 @@ def inspect(
     values: Mapping[str, float] | None = None,
 ) -> Inspection:
     """The features, shapes and multiply-accumulates of an ONNX file."""
-    return inspect_file(Path(model), Bindings(shapes or {}, dims or {}, values or {}))
+    return analyse(Path(model), Bindings(shapes or {}, dims or {}, values or {})).inspection
 
 
 def predict(
@@ -58,20 +58,20 @@ def predict(
 ) -> list[Prediction]:
     """A prediction for each model, machine, thread count and variant. The models are never run.
 
-    A machine is "local", a published CPU's name, or a `SpecSheet`; without `threads`, it has its own count.
+    A machine is "local", the name of a profile or a published CPU, or a `SpecSheet`. Without `threads`, it
+    has its own count.
     """
-    for unknown in set(_several(variant)) - set(VARIANTS):
-        raise InputError(f"The variant {unknown!r} does not exist. Choose from {', '.join(VARIANTS)}.")
+    variants = expand_variants(several(variant))
     machines = [
-        replace(found, spec=replace(found.spec, num_cores=count))
-        for found in map(find_machine, _several(machine))
-        for count in _several(threads) or [found.spec.num_cores]
+        found.with_threads(count)
+        for found in map(find_machine, several(machine))
+        for count in several(threads) or [found.spec.num_cores]
     ]
-    inspections = [inspect(model, shapes=shapes, dims=dims, values=values) for model in _several(models)]
+    inspections = [inspect(model, shapes=shapes, dims=dims, values=values) for model in several(models)]
     predictor = RemotePredictor(server) if server else ExportedPredictor.champion(Home.current())
 
-    cases = list(product(inspections, machines, _several(variant)))
-    rows = [{**model.features, **host.spec.row(), "variant": level} for model, host, level in cases]
+    cases = list(product(inspections, machines, variants))
+    rows = [{**model.features, **host.row(), "variant": level} for model, host, level in cases]
     predictions = []
     for (model, host, level), answer in zip(cases, predictor.answer(rows) if rows else [], strict=True):
         interval = {target: (answer[f"low_{target}"], answer[f"high_{target}"]) for target in TARGETS}
@@ -96,7 +96,3 @@ def predict(
             )
         )
     return predictions
-
-
-def _several(given: object) -> list[Any]:
-    return list(given) if isinstance(given, Iterable) and not isinstance(given, str) else [given]

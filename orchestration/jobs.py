@@ -2,9 +2,15 @@
 
 import dagster as dg
 
+run = dg.define_asset_job(
+    "run", dg.AssetSelection.all(), description="From an empty home to a champion for this machine."
+)
+
 train = dg.define_asset_job(
     "train",
-    dg.AssetSelection.all() - dg.AssetSelection.assets("published_runs"),
+    dg.AssetSelection.all()
+    - dg.AssetSelection.assets("published_runs")
+    - dg.AssetSelection.groups("measuring"),
     description="From whatever the run store holds to a champion.",
 )
 

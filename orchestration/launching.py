@@ -10,6 +10,8 @@ from onnx_eta.orchestration.instance import dagster_home
 _QUIET = {"loggers": {"console": {"config": {"log_level": "CRITICAL"}}}}
 
 
-def launch(job: str, home: Home) -> dg.ExecuteInProcessResult:
+def launch(job: str, home: Home, **configs: object) -> dg.ExecuteInProcessResult:
+    """Each of `configs` is what the launchpad would hold for the asset of that name."""
+    settings = {**_QUIET, "ops": {asset: {"config": config} for asset, config in configs.items()}}
     with dg.DagsterInstance.from_config(str(dagster_home(home))) as instance:
-        return defs.resolve_job_def(job).execute_in_process(_QUIET, instance=instance)
+        return defs.resolve_job_def(job).execute_in_process(settings, instance=instance)

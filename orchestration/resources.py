@@ -8,6 +8,7 @@ from typing import Any
 import dagster as dg
 from filelock import FileLock
 
+from onnx_eta.collection.host_lock import host_to_ourselves
 from onnx_eta.home import Home, written_atomically
 
 
@@ -32,7 +33,10 @@ class _Results(dg.IOManager):
 
 @dg.io_manager  # type: ignore[arg-type]  # Dagster takes a generator too
 def results_in_home() -> Iterator[dg.IOManager]:
-    """Keeps each asset's latest value in the home. A run holds the folder alone, so two never mix results."""
+    """Keeps each asset's latest value in the home.
+
+    A run holds the folder alone, so two never mix results, and the host, so no training disturbs a timing.
+    """
     folder = Home.current().folder("cache")
-    with FileLock(folder / ".lock"):
+    with FileLock(folder / ".lock"), host_to_ourselves():
         yield _Results(folder)

@@ -10,7 +10,7 @@ import numpy.typing as npt
 import onnxruntime
 
 from onnx_eta.errors import InputError, NoChampionError
-from onnx_eta.features.columns import DOUBTS, NUMERIC_INPUTS, TEXT_INPUTS
+from onnx_eta.features.columns import DOUBTS, NUMERIC_INPUTS, PROBE_COLUMNS, TEXT_INPUTS
 from onnx_eta.home import Home
 
 FORMAT_VERSION = 1
@@ -55,6 +55,8 @@ class ExportedPredictor:
         """Each output for each row, from a column for each input."""
         feeds = {name: np.asarray(columns[name], object)[:, None] for name in TEXT_INPUTS}
         feeds["features"] = np.column_stack([np.asarray(columns[name], float) for name in NUMERIC_INPUTS])
+        if "probe_columns" in self.metadata and PROBE_COLUMNS[0] in columns:  # both are optional
+            feeds["probes"] = np.column_stack([np.asarray(columns[name], float) for name in PROBE_COLUMNS])
         batches = [
             self._session.run(
                 None, {name: values[start : start + _BATCH_ROWS] for name, values in feeds.items()}
@@ -66,7 +68,8 @@ class ExportedPredictor:
 
     def answer(self, rows: Sequence[Row]) -> list[dict[str, Any]]:
         """For each row, the estimates and intervals, and the doubts in words."""
-        outputs = self.run({name: [row[name] for row in rows] for name in NUMERIC_INPUTS + TEXT_INPUTS})
+        columns = {name: [row[name] for row in rows] for name in NUMERIC_INPUTS + TEXT_INPUTS}
+        outputs = self.run(columns | {name: [row.get(name, 0) for row in rows] for name in PROBE_COLUMNS})
         return [
             {name: float(values[index]) for name, values in outputs.items() if name not in DOUBTS}
             | {"warnings": self._warnings(row, [doubt for doubt in DOUBTS if outputs[doubt][index]])}

@@ -10,7 +10,7 @@ import onnx
 import onnx.utils
 import pandas as pd
 
-from onnx_eta.features.columns import DOUBTS, ESTIMATES, TEXT_INPUTS
+from onnx_eta.features.columns import DOUBTS, ESTIMATES
 from onnx_eta.registry.requests import signature
 from onnx_eta.registry.versions import PREDICTOR_FILE
 
@@ -24,7 +24,7 @@ def _requirements() -> list[str]:
 def only_target(model: onnx.ModelProto, target: str) -> onnx.ModelProto:
     """The part of an export that one target's winner needs."""
     outputs = [name for name in ESTIMATES if name.endswith(target)] + DOUBTS
-    part = onnx.utils.Extractor(model).extract_model(["features", *TEXT_INPUTS], outputs)
+    part = onnx.utils.Extractor(model).extract_model([each.name for each in model.graph.input], outputs)
     part.metadata_props.extend(model.metadata_props)
     return part
 

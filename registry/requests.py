@@ -7,15 +7,24 @@ from mlflow.models import ModelSignature
 from mlflow.types import ColSpec, DataType, Schema
 from mlflow.types.schema import Array
 
-from onnx_eta.features.columns import NUMERIC_INPUTS, OPERATOR_COLUMNS, SPEC_COLUMNS, TEXT_INPUTS, VARIANTS
+from onnx_eta.features.columns import (
+    NUMERIC_INPUTS,
+    OPERATOR_COLUMNS,
+    PROBE_COLUMNS,
+    SPEC_COLUMNS,
+    TEXT_INPUTS,
+    VARIANTS,
+)
 from onnx_eta.features.hardware import provider_of
 
 MOST_ROWS = 100_000
+_NUMBERS = NUMERIC_INPUTS + PROBE_COLUMNS
+_OPTIONAL = OPERATOR_COLUMNS + PROBE_COLUMNS
 
 
 def signature(estimates: list[str]) -> ModelSignature:
-    """An operator that a request leaves out has a count of zero."""
-    inputs = [ColSpec("double", name, required=name not in OPERATOR_COLUMNS) for name in NUMERIC_INPUTS]
+    """An operator or a probe that a request leaves out is zero."""
+    inputs = [ColSpec("double", name, required=name not in _OPTIONAL) for name in _NUMBERS]
     outputs = [*(ColSpec("double", name) for name in estimates), ColSpec(Array(DataType.string), "warnings")]
     return ModelSignature(
         Schema([*inputs, *(ColSpec("string", name) for name in TEXT_INPUTS)]), Schema([*outputs])
@@ -25,17 +34,17 @@ def signature(estimates: list[str]) -> ModelSignature:
 def checked_rows(request: pd.DataFrame) -> list[dict[str, object]]:
     if not 0 < len(request) <= MOST_ROWS:
         _refuse(f"A request must have from 1 to {MOST_ROWS:,} rows, and this one has {len(request):,}.")
-    numbers = request.reindex(columns=NUMERIC_INPUTS).to_numpy(float, copy=True)
-    numbers[np.isnan(numbers) & np.isin(NUMERIC_INPUTS, OPERATOR_COLUMNS)] = 0
-    valid = np.where(np.isin(NUMERIC_INPUTS, SPEC_COLUMNS), numbers > 0, numbers >= 0) & (numbers <= 1e18)
+    numbers = request.reindex(columns=_NUMBERS).to_numpy(float, copy=True)
+    numbers[np.isnan(numbers) & np.isin(_NUMBERS, _OPTIONAL)] = 0
+    valid = np.where(np.isin(_NUMBERS, SPEC_COLUMNS), numbers > 0, numbers >= 0) & (numbers <= 1e18)
     for row, column in np.argwhere(~valid):
-        name = NUMERIC_INPUTS[column]
+        name = _NUMBERS[column]
         least = "above zero" if name in SPEC_COLUMNS else "of zero or more"
         _refuse(f"Row {row}: {name} is {numbers[row, column]}. Give a number {least}, up to 1e18.")
     for variant in set(request["variant"]) - set(VARIANTS):
         _refuse(f"The variant {variant!r} does not exist. Choose from {', '.join(VARIANTS)}.")
     return [
-        dict(zip(NUMERIC_INPUTS, values, strict=True), cpu_provider=provider_of(str(vendor)), variant=variant)
+        dict(zip(_NUMBERS, values, strict=True), cpu_provider=provider_of(str(vendor)), variant=variant)
         for values, vendor, variant in zip(
             numbers.tolist(), request["cpu_provider"], request["variant"], strict=True
         )

@@ -11,6 +11,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from onnx_eta.features.columns import SIZE_COLUMNS
+from onnx_eta.features.profiles import MachineProfile
 
 _MOST_POINTS = 4000
 
@@ -65,6 +66,32 @@ def threads_of_machines(machines: pd.DataFrame) -> Figure:
 def latency_against_flops(runs: pd.DataFrame) -> Figure:
     figure, axes = _axes("GFLOPs per thread", "average_ms", "What FLOPs alone leave unexplained")
     _cloud(axes, _gigaflops(runs) / runs["num_cores"], runs["average_ms"])
+    return figure
+
+
+def memory_hierarchy(profile: MachineProfile) -> Figure:
+    """For a profile that has probes."""
+    assert profile.probes is not None
+    curve = pd.DataFrame(profile.probes.working_sets).set_index("size_kb")
+    figure = Figure(figsize=(7, 6), dpi=90, layout="constrained")
+    latency, bandwidth = figure.subplots(2, sharex=True)
+    latency.loglog(curve["latency_ns"], ".-", color="tab:red")
+    latency.set(ylabel="dependent load, ns", title="One thread, as its working set outgrows each cache")
+    latency.yaxis.set_major_formatter("{x:g}")
+    for probe in ("read", "triad"):
+        bandwidth.plot(curve[f"{probe}_gbs"], ".-", label=probe)
+    bandwidth.set(ylabel="GB/s", xlabel="working set", ylim=(0, None))
+    bandwidth.legend(frameon=False)
+    ticks = curve.index[::2]
+    bandwidth.set_xticks(ticks, [f"{kb / 1024:g} MB" if kb >= 1024 else f"{kb:g} KB" for kb in ticks])
+    caches = {"L1": profile.spec.l1d_cache_kb, "L2": profile.spec.l2_cache_kb, "L3": profile.l3_cache_kb}
+    for axes in (latency, bandwidth):
+        axes.minorticks_off()
+        axes.spines[["top", "right"]].set_visible(False)
+        for level, size in caches.items():
+            if size:
+                axes.axvline(size, color="grey", linestyle=":")
+                axes.text(size, 0.95, f" {level}", color="grey", transform=axes.get_xaxis_transform())
     return figure
 
 

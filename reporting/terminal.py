@@ -11,8 +11,10 @@ def plain(text: str) -> str:
     return "".join(char if char.isprintable() or char == "\n" else repr(char)[1:-1] for char in text)
 
 
-def milliseconds(value: float) -> str:
+def milliseconds(value: float | None) -> str:
     """Three significant digits, which is more than any estimate deserves."""
+    if not value:
+        return "" if value is None else "0"
     return f"{value:,.{max(0, 2 - math.floor(math.log10(value)))}f}"
 
 

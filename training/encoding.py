@@ -7,10 +7,9 @@ from torch import Tensor, nn
 
 from onnx_eta.features.columns import GRAPH_COLUMNS, OPERATOR_COLUMNS, SPEC_COLUMNS
 from onnx_eta.training import roofline
-from onnx_eta.training.samples import SETTING_COLUMNS, Samples
+from onnx_eta.training.samples import ONE_HOT_COLUMNS, PROBED, THREADS, Samples
 
 _FIRST_OPERATOR = GRAPH_COLUMNS.index(OPERATOR_COLUMNS[0])
-_THREADS = SETTING_COLUMNS.index("num_cores")
 
 
 class Encoded(NamedTuple):
@@ -32,10 +31,12 @@ class Encoder(nn.Module):
     centre: Tensor
     least: Tensor
     most: Tensor
+    flag_range: Tensor
 
     def __init__(self, samples: Samples) -> None:
         super().__init__()
-        graphs, specs = torch.tensor(samples.graphs), torch.tensor(samples.settings[:, : len(SPEC_COLUMNS)])
+        graphs, settings = torch.tensor(samples.graphs), torch.tensor(samples.settings)
+        specs, flags = settings[:, : len(SPEC_COLUMNS)], _flags(settings)
         # The floor keeps a handful of similar graphs from making every other one look wild.
         self.register_buffer("summary_scale", _summary(graphs).std(0, correction=0).clamp(min=0.1))
         described = self._describe(graphs)
@@ -45,6 +46,7 @@ class Encoder(nn.Module):
         self.register_buffer("centre", described.mean(0)[varying])
         self.register_buffer("least", specs.amin(0))
         self.register_buffer("most", specs.amax(0))
+        self.register_buffer("flag_range", torch.stack([flags.amin(0), flags.amax(0)]))
 
     def _describe(self, graph: Tensor) -> Tensor:
         """The summary, then the operators: in all, as a share of the nodes, and per heavy layer."""
@@ -63,9 +65,9 @@ class Encoder(nn.Module):
         position = (spec / (self.least * self.most).sqrt()).log() / (self.most / self.least).log().clamp(
             min=0.5
         )
-        return torch.cat(
-            [2 * position, 2 / spec[:, [_THREADS]] - 1, setting[:, len(SPEC_COLUMNS) :]], 1
-        ).float()
+        # A flag that never changed in training has weights that were never trained.
+        flags = _flags(setting).maximum(self.flag_range[0]).minimum(self.flag_range[1])
+        return torch.cat([2 * position, 2 / spec[:, [THREADS]] - 1, flags], 1).float()
 
     def forward(self, inputs: Tensor) -> Encoded:
         graph, setting = split_inputs(inputs)
@@ -75,6 +77,11 @@ class Encoder(nn.Module):
 
 def split_inputs(inputs: Tensor) -> tuple[Tensor, Tensor]:
     return inputs[:, : len(GRAPH_COLUMNS)], inputs[:, len(GRAPH_COLUMNS) :]
+
+
+def _flags(setting: Tensor) -> Tensor:
+    """The vendor, the variant, and whether there are probes. Their rates act through the roofline alone."""
+    return torch.cat([setting[:, -len(ONE_HOT_COLUMNS) :], (setting[:, [PROBED]] > 0).to(setting.dtype)], 1)
 
 
 def _summary(graph: Tensor) -> Tensor:

@@ -10,10 +10,10 @@ import numpy as np
 import onnx
 import onnxruntime
 import torch
-from onnx import TensorProto, helper
+from onnx import TensorProto, helper, numpy_helper
 
 from onnx_eta.errors import OnnxEtaError
-from onnx_eta.features.columns import GRAPH_COLUMNS, NUMERIC_INPUTS, OUTPUTS, TARGETS
+from onnx_eta.features.columns import GRAPH_COLUMNS, NUMERIC_INPUTS, OUTPUTS, PROBE_COLUMNS, TARGETS
 from onnx_eta.training.candidates.base import in_batches
 from onnx_eta.training.predictor import CatalogPredictor
 from onnx_eta.training.samples import CATEGORIES, INPUT_COLUMNS, Array, Samples
@@ -44,6 +44,7 @@ def export(predictor: CatalogPredictor, metadata: Mapping[str, object]) -> onnx.
     described = {
         **metadata,
         "columns": NUMERIC_INPUTS,
+        "probe_columns": PROBE_COLUMNS,
         "unseen_columns": list(compress(GRAPH_COLUMNS, predictor.familiarity.unseen_columns)),
         "winners": {target: candidate.name for target, candidate in predictor.winners.items()},
         "calibration_architectures": predictor.calibration.architectures,
@@ -65,11 +66,17 @@ def _take_raw_inputs(graph: onnx.GraphProto) -> None:
             helper.make_node("Equal", [name, f"{name}_values"], [f"{name}_matches"]),
             helper.make_node("Cast", [f"{name}_matches"], [f"{name}_one_hot"], to=TensorProto.DOUBLE),
         ]
-    nodes.append(
-        helper.make_node(
-            "Concat", ["features", *(f"{name}_one_hot" for name in CATEGORIES)], ["inputs"], axis=1
-        )
-    )
+    # An input that is also an initializer may be left out. Its one row of zeros then stands for all.
+    inputs.append(helper.make_tensor_value_info("probes", TensorProto.DOUBLE, [None, len(PROBE_COLUMNS)]))
+    graph.initializer.append(numpy_helper.from_array(np.zeros((1, len(PROBE_COLUMNS))), "probes"))
+    parts = ["features", "probes_of_rows", *(f"{name}_one_hot" for name in CATEGORIES)]
+    nodes += [
+        helper.make_node("Shape", ["features"], ["row_count"], end=1),
+        helper.make_node("Constant", [], ["probe_count"], value_ints=[len(PROBE_COLUMNS)]),
+        helper.make_node("Concat", ["row_count", "probe_count"], ["probes_shape"], axis=0),
+        helper.make_node("Expand", ["probes", "probes_shape"], ["probes_of_rows"]),
+        helper.make_node("Concat", parts, ["inputs"], axis=1),
+    ]
     for node in reversed(nodes):
         graph.node.insert(0, node)
     graph.ClearField("input")
@@ -84,10 +91,13 @@ def _forget_origins(graph: onnx.GraphProto) -> None:
 
 def run_exported(model: onnx.ModelProto, samples: Samples) -> dict[str, Array]:
     """Each of the `OUTPUTS` for each row, from ONNX Runtime."""
-    session = onnxruntime.InferenceSession(model.SerializeToString(), providers=["CPUExecutionProvider"])
+    options = onnxruntime.SessionOptions()
+    options.log_severity_level = 3
+    session = onnxruntime.InferenceSession(model.SerializeToString(), options, ["CPUExecutionProvider"])
 
     def run(inputs: torch.Tensor) -> Array:
-        feeds = {"features": inputs.numpy()[:, : len(NUMERIC_INPUTS)]}
+        features, probes, _ = np.hsplit(inputs.numpy(), np.cumsum([len(NUMERIC_INPUTS), len(PROBE_COLUMNS)]))
+        feeds = {"features": features, "probes": probes}
         for name, values in CATEGORIES.items():
             one_hot = inputs.numpy()[:, [INPUT_COLUMNS.index(f"{name}={value}") for value in values]]
             feeds[name] = np.where(one_hot.any(1), np.array(values)[one_hot.argmax(1)], "other")[:, None]

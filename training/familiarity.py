@@ -6,17 +6,19 @@ from torch import Tensor, nn
 from onnx_eta.features.columns import CPU_COLUMNS, VARIANTS
 from onnx_eta.training import roofline
 from onnx_eta.training.encoding import Encoder, distances, split_inputs
-from onnx_eta.training.samples import CATEGORIES, SETTING_COLUMNS, Samples
+from onnx_eta.training.samples import CATEGORIES, SETTING_COLUMNS, THREADS, Samples
 
 _CPU = [SETTING_COLUMNS.index(column) for column in CPU_COLUMNS]
 _VENDOR = [SETTING_COLUMNS.index(f"cpu_provider={vendor}") for vendor in CATEGORIES["cpu_provider"]]
-_THREADS = SETTING_COLUMNS.index("num_cores")
 _SAME_CPU_WITHIN = 0.05  # of each figure: spec sheets round differently
+# A measured bandwidth differs from one profile to the next, so it counts for a tenth.
+_STRICTNESS = [0.1 if column == "memory_bandwidth_gbs" else 1.0 for column in CPU_COLUMNS]
 _MOST_GRAPHS = 4096
+_OUT_OF_REACH = 1e4
 
 
 def _cpu(setting: Tensor) -> Tensor:
-    return torch.cat([setting[:, _CPU].log(), setting[:, _VENDOR]], 1)
+    return torch.cat([setting[:, _CPU].log() * setting.new_tensor(_STRICTNESS), setting[:, _VENDOR]], 1)
 
 
 def _sizes(graph: Tensor) -> Tensor:
@@ -31,6 +33,7 @@ class Familiarity(nn.Module):
     unseen_variants: Tensor
     largest: Tensor
     cpus: Tensor
+    measured_on: Tensor
     log_threads: Tensor
 
     def __init__(self, samples: Samples, encoder: Encoder) -> None:
@@ -41,20 +44,28 @@ class Familiarity(nn.Module):
         self.register_buffer("unseen_variants", (settings[:, -len(VARIANTS) :].amax(0) == 0).double())
         self.register_buffer("largest", _sizes(graphs).amax(0))
         self.register_buffer("cpus", _cpu(settings))
-        self.register_buffer("log_threads", settings[:, _THREADS].log())
+        measured_on = samples.grid(samples.weights, 0)[:_MOST_GRAPHS].T > 0
+        self.register_buffer("measured_on", torch.tensor(measured_on).float())
+        self.register_buffer("log_threads", settings[:, THREADS].log())
 
-    def distance(self, encoded_graph: Tensor) -> Tensor:
-        """To the nearest graph that was trained on."""
-        return distances(encoded_graph, self.graphs).amin(1)
+    def distance(self, inputs: Tensor, encoded_graph: Tensor) -> Tensor:
+        """To the nearest graph that was trained on: on this CPU, if that is a known one."""
+        measured_here = (self._same_cpu(split_inputs(inputs)[1]).float() @ self.measured_on).clamp(max=1)
+        elsewhere = measured_here.amax(1, keepdim=True) - measured_here
+        return (distances(encoded_graph, self.graphs) + _OUT_OF_REACH * elsewhere).amin(1)
+
+    def _same_cpu(self, setting: Tensor) -> Tensor:
+        """For each row, a one at each setting of training that had its CPU."""
+        return ((_cpu(setting)[:, None] - self.cpus).abs().amax(2) < _SAME_CPU_WITHIN).double()
 
     def forward(self, inputs: Tensor) -> dict[str, Tensor]:
         """For each doubt: 0 if there is none, else 1, or the log of how far a range is overstepped."""
         graph, setting = split_inputs(inputs)
-        same_cpu = ((_cpu(setting)[:, None] - self.cpus).abs().amax(2) < _SAME_CPU_WITHIN).double()
+        same_cpu = self._same_cpu(setting)
         new_cpu = 1 - same_cpu.amax(1)
         # A known CPU is held to its own thread counts, and a new one to those of any CPU.
         elsewhere = 100 * (1 - same_cpu - new_cpu[:, None])
-        above = setting[:, [_THREADS]].log() - self.log_threads
+        above = setting[:, [THREADS]].log() - self.log_threads
         beyond = torch.maximum((above + elsewhere).amin(1), (elsewhere - above).amin(1))
         variant = setting[:, -len(VARIANTS) :]
         excess = {

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from onnx_eta.features.columns import CPU_COLUMNS, FLOP_COLUMNS, OPERATOR_COLUMNS, SIZE_COLUMNS
+from onnx_eta.features.columns import CPU_COLUMNS, FLOP_COLUMNS, OPERATOR_COLUMNS, PROBE_COLUMNS, SIZE_COLUMNS
 from onnx_eta.training.candidates.base import SEED, Candidate
 from onnx_eta.training.samples import INPUT_COLUMNS, Samples
 
@@ -26,7 +26,9 @@ def permutation_importance(candidate: Candidate, samples: Samples) -> dict[str, 
         ]
     }
     # These only make sense together.
-    groups["cpu"] = CPU_COLUMNS + [name for name in INPUT_COLUMNS if name.startswith("cpu_provider=")]
+    groups["cpu"] = (
+        CPU_COLUMNS + PROBE_COLUMNS + [name for name in INPUT_COLUMNS if name.startswith("cpu_provider=")]
+    )
     groups["variant"] = [name for name in INPUT_COLUMNS if name.startswith("variant=")]
 
     unshuffled, changes = candidate.predict(inputs), {}

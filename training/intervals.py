@@ -54,8 +54,8 @@ class Calibration:
 def calibrate(winners: Mapping[str, Trial], split: Split) -> Calibration:
     encoder, unseen = winners["average_ms"].candidate.encoder, split.unseen
     familiarity = Familiarity(split.train, encoder)
-    distance = in_batches(lambda graphs: familiarity.distance(encoder.graph(graphs)), unseen.graphs)
-    distance = unseen.per_row(distance[unseen.graph])
+    distance = in_batches(lambda rows: familiarity.distance(rows, encoder(rows).graph), unseen.inputs)
+    distance = unseen.per_row(distance)
     # Each architecture counts once, or a few much-measured ones would set every interval.
     architectures = unseen.rows["architecture"]
     weights = 1 / architectures.map(architectures.value_counts()).to_numpy(float)

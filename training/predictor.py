@@ -39,7 +39,7 @@ class CatalogPredictor(nn.Module):
         """The `OUTPUTS`, from rows of `INPUT_COLUMNS`."""
         rows = self.encoder(inputs)
         labels = {target: model(rows).clamp(*LABEL_BOUNDS[target]) for target, model in self.models.items()}
-        distance, excess = self.familiarity.distance(rows.graph), self.familiarity(inputs)
+        distance, excess = self.familiarity.distance(inputs, rows.graph), self.familiarity(inputs)
         outputs = {doubt: amount > 0 for doubt, amount in excess.items()}
         outputs["unfamiliar_graph"] = distance > max(self.calibration.far, 0.1)
         widening = sum(

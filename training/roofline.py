@@ -1,19 +1,22 @@
-"""A first estimate of where the time goes, from typical rates. The candidates learn to correct it."""
+"""A first estimate of where the time goes, from a machine's rates. The candidates learn to correct it."""
 
 import math
 
 import torch
 from torch import Tensor
 
-from onnx_eta.features.columns import GRAPH_COLUMNS, OPERATOR_COLUMNS, SIZE_OPERATORS
+from onnx_eta.features.columns import GRAPH_COLUMNS, OPERATOR_COLUMNS, PROBE_COLUMNS, SIZE_OPERATORS
 from onnx_eta.training.samples import SETTING_COLUMNS
 
-# Round figures for one core at the reference clock. Only their order of magnitude matters.
+# Round figures for one core of a reference machine. Only their order of magnitude matters.
 _FLOPS_PER_MS = 6e7
 _MB_PER_MS = 10.0
 _MS_PER_NODE = 2e-3
 _MS_PER_LAYER = 1e-2
+# What the probes would find on that machine, in the order of the `PROBE_COLUMNS`, and its clock.
+_REFERENCE_RATES = (50.0, 50.0, 16.0)
 _REFERENCE_MHZ = 2400.0
+
 _THREAD_EXPONENT = 0.95
 _SERIAL_SHARE = 0.135
 _SECONDARY = 0.37  # a term that only overlaps a main one starts small
@@ -22,6 +25,15 @@ _NO_TIME = 1e-9  # a floor, never a summand: the ONNX exporter drops so small an
 CONVOLUTIONS = ["Conv", "ConvTranspose", "QLinearConv"]
 PRODUCTS = ["Gemm", "MatMul", "QLinearMatMul"]
 _FUSABLE = {"Add", "Clip", "Relu"}
+_ONE_PER_INT8_LAYER = ["QLinearConv", "QLinearMatMul", "QuantizeLinear"]
+
+# How far a term follows each of a machine's speeds: the three probed rates, and the clock.
+Bound = tuple[float, float, float, float]
+_FLOAT: Bound = (1, 0, 0, 0)
+_INT8: Bound = (0, 1, 0, 0)
+_MEMORY: Bound = (0, 0, 1, 0)
+_CLOCK: Bound = (0, 0, 0, 1)
+_FLOAT_AND_MEMORY: Bound = (0.5, 0, 0.5, 0)
 
 
 def count(graph: Tensor, operators: list[str]) -> Tensor:
@@ -36,10 +48,9 @@ def main_times(graph: Tensor) -> Tensor:
     return torch.cat([graph[:, :2] / _FLOPS_PER_MS, graph[:, 2:6] / _MB_PER_MS, overhead], 1)
 
 
-def log_times(graph: Tensor) -> Tensor:
+def _terms(graph: Tensor) -> list[tuple[Tensor, Bound]]:
     """The main times, and those of work that the columns only imply."""
-    main = main_times(graph)
-    conv, matmul, elementwise, _, _, movement, _ = main.split(1, 1)
+    conv, matmul, elementwise, reduction, normalization, movement, overhead = main_times(graph).split(1, 1)
     pointwise, moving = SIZE_OPERATORS["elementwise_mb"], SIZE_OPERATORS["movement_mb"]
     sized = {*CONVOLUTIONS, *PRODUCTS}.union(*SIZE_OPERATORS.values())
     one_tensor = (elementwise + 1e-4) / (count(graph, pointwise) + 1)
@@ -47,29 +58,52 @@ def log_times(graph: Tensor) -> Tensor:
     def share(part: list[str], whole: list[str]) -> Tensor:
         return count(graph, part) / count(graph, whole).clamp(min=1)
 
-    implied = [
-        elementwise * _SECONDARY,
+    quantised = share(_ONE_PER_INT8_LAYER, CONVOLUTIONS + PRODUCTS).clamp(max=1)
+    return [
+        (conv * (1 - quantised), _FLOAT),
+        (matmul * (1 - quantised), _FLOAT),
+        ((conv + matmul) * quantised, _INT8),
+        *((moved, _MEMORY) for moved in (elementwise, reduction, normalization, movement)),
+        (overhead, _CLOCK),
+        (elementwise * _SECONDARY, _MEMORY),
         # Thin layers, such as depthwise ones, are bound by neither their FLOPs nor their bytes alone.
-        (conv * (elementwise + 1e-3)).sqrt() * _SECONDARY,
-        (matmul * (elementwise + 1e-3)).sqrt() * _SECONDARY,
-        count(graph, CONVOLUTIONS) * _MS_PER_LAYER,
-        count(graph, PRODUCTS) * _MS_PER_LAYER,
+        ((conv * (elementwise + 1e-3)).sqrt() * _SECONDARY, _FLOAT_AND_MEMORY),
+        ((matmul * (elementwise + 1e-3)).sqrt() * _SECONDARY, _FLOAT_AND_MEMORY),
+        (count(graph, CONVOLUTIONS) * _MS_PER_LAYER, _CLOCK),
+        (count(graph, PRODUCTS) * _MS_PER_LAYER, _CLOCK),
         # No column has the bytes that convolutions touch, or those of operators such as LRN and Sum.
-        count(graph, CONVOLUTIONS) * one_tensor * _SECONDARY,
-        count(graph, [op for op in OPERATOR_COLUMNS if op not in sized]) * one_tensor,
+        (count(graph, CONVOLUTIONS) * one_tensor * _SECONDARY, _MEMORY),
+        (count(graph, [op for op in OPERATOR_COLUMNS if op not in sized]) * one_tensor, _MEMORY),
         # A Transpose copies where a Reshape is free, and a Sigmoid runs where a Relu is fused away.
-        movement * share(["Transpose"], moving),
-        elementwise * share([op for op in pointwise if op not in _FUSABLE], pointwise),
+        (movement * share(["Transpose"], moving), _MEMORY),
+        (elementwise * share([op for op in pointwise if op not in _FUSABLE], pointwise), _MEMORY),
     ]
-    times = torch.cat([main, *implied], 1).clamp(min=_NO_TIME).log()
+
+
+_BOUNDS = [bound for _, bound in _terms(torch.zeros(1, len(GRAPH_COLUMNS)))]
+
+
+def log_times(graph: Tensor) -> Tensor:
+    """Each term on the reference machine, twice: see `log_slowdowns`."""
+    times = torch.cat([time for time, _ in _terms(graph)], 1).clamp(min=_NO_TIME).log()
     return torch.cat([times, times], 1)
-
-
-TERMS = log_times(torch.zeros(1, len(GRAPH_COLUMNS))).shape[1]
 
 
 def log_slowdowns(setting: Tensor) -> Tensor:
     """Amdahl's law: each time comes twice, once shared among the threads and once serial."""
-    threads, mhz = (setting[:, [SETTING_COLUMNS.index(name)]] for name in ("num_cores", "base_clock_mhz"))
-    clock = (_REFERENCE_MHZ / mhz).log().expand(-1, TERMS // 2)
-    return torch.cat([clock - _THREAD_EXPONENT * threads.log(), clock + math.log(_SERIAL_SHARE)], 1)
+    clock = _column(setting, "base_clock_mhz") / _REFERENCE_MHZ
+    probed = _column(setting, *PROBE_COLUMNS) / setting.new_tensor(_REFERENCE_RATES)
+    speeds = torch.cat([torch.where(probed > 0, probed, clock * _usual_per_cycle(setting)), clock], 1)
+    slowdowns = -speeds.log() @ setting.new_tensor(_BOUNDS).T
+    shared = slowdowns - _THREAD_EXPONENT * _column(setting, "num_cores").log()
+    return torch.cat([shared, slowdowns + math.log(_SERIAL_SHARE)], 1)
+
+
+def _usual_per_cycle(setting: Tensor) -> Tensor:
+    """Without probes: Intel's cores with 1 MB of L2 or more are mostly servers' with two 512-bit units."""
+    is_wide = _column(setting, "cpu_provider=intel") * (_column(setting, "l2_cache_kb") >= 1024)
+    return torch.where(is_wide > 0, setting.new_tensor([2, 8, 1]), setting.new_tensor([1, 2, 1]))
+
+
+def _column(setting: Tensor, *names: str) -> Tensor:
+    return setting[:, [SETTING_COLUMNS.index(name) for name in names]]

@@ -10,15 +10,16 @@ import numpy as np
 import numpy.typing as npt
 import pandas as pd
 
-from onnx_eta.features.columns import GRAPH_COLUMNS, SPEC_COLUMNS, TARGETS, VARIANTS
+from onnx_eta.features.columns import GRAPH_COLUMNS, PROBE_COLUMNS, SPEC_COLUMNS, TARGETS, VARIANTS
 
 Array = npt.NDArray[np.float64]
 Indices = npt.NDArray[np.int64]
 
 CATEGORIES = {"cpu_provider": ("intel", "amd"), "variant": VARIANTS}
-SETTING_COLUMNS = SPEC_COLUMNS + [
-    f"{column}={value}" for column, values in CATEGORIES.items() for value in values
-]
+ONE_HOT_COLUMNS = [f"{column}={value}" for column, values in CATEGORIES.items() for value in values]
+SETTING_COLUMNS = SPEC_COLUMNS + PROBE_COLUMNS + ONE_HOT_COLUMNS
+THREADS = SETTING_COLUMNS.index("num_cores")
+PROBED = SETTING_COLUMNS.index(PROBE_COLUMNS[0])
 INPUT_COLUMNS = GRAPH_COLUMNS + SETTING_COLUMNS
 
 # These keep every prediction finite and positive, and min <= average <= max.
@@ -29,6 +30,7 @@ LABEL_BOUNDS = {
     "max_ms": (0.0, 5.0),
 }
 
+_LEAST_OWN_SHARE = 0.2
 _SMALLEST_RATIO = 1e-4  # a timer's resolution can make a spread exactly zero
 
 
@@ -48,7 +50,7 @@ class Samples:
             f"{name}={value}": table[name] == value for name in CATEGORIES for value in CATEGORIES[name]
         }
         graph, graphs = _distinct(table[GRAPH_COLUMNS])
-        setting, settings = _distinct(table[SPEC_COLUMNS].assign(**one_hot))
+        setting, settings = _distinct(table[SPEC_COLUMNS + PROBE_COLUMNS].assign(**one_hot))
         pairs, cell = np.unique(graph * len(settings) + setting, return_inverse=True)
         rows = table[["architecture", *TARGETS]].assign(cell=cell).reset_index(drop=True)
         return cls(graphs, settings, pairs // len(settings), pairs % len(settings), rows)
@@ -62,6 +64,13 @@ class Samples:
     def weights(self) -> Array:
         """Repeats of a cell are mostly one network with other weights, so each counts for less."""
         return np.sqrt(np.bincount(self.rows["cell"]))
+
+    @property
+    def emphasis(self) -> Array:
+        """The weights, with a user's few own runs raised so that the published ones don't drown them."""
+        weights, own = self.weights, self.settings[self.setting, PROBED] > 0
+        boost = _LEAST_OWN_SHARE * weights[~own].sum() / max(weights[own].sum(), 1)
+        return np.where(own, max(boost, 1) * weights, weights)
 
     def labels(self, target: str) -> Array:
         """What is learnt for each cell: the log of the average, or of another target's ratio to it."""

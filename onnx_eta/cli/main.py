@@ -6,7 +6,7 @@ import sys
 
 from typer import Typer
 
-from onnx_eta.cli import output, predicting, serving, training
+from onnx_eta.cli import measuring, output, predicting, profiling, serving, training
 from onnx_eta.errors import OnnxEtaError
 from onnx_eta.reporting.terminal import plain
 
@@ -15,15 +15,23 @@ app = Typer(
     no_args_is_help=True,
     add_completion=False,
     pretty_exceptions_enable=False,
+    rich_markup_mode=None,  # the boxed help cuts long flags short
 )
 app.command()(predicting.predict)
 app.command()(predicting.inspect)
+app.command()(measuring.measure)
 app.command()(training.run)
 app.command("import")(training.import_runs)
 app.command()(training.train)
 app.command()(training.evaluate)
 app.command()(serving.serve)
 app.command()(serving.ui)
+
+machine = Typer(callback=profiling.machine, invoke_without_command=True)
+machine.command("list")(profiling.list_machines)
+machine.command()(profiling.export)
+machine.command()(profiling.add)
+app.add_typer(machine, name="machine")
 
 models = Typer(callback=training.models, invoke_without_command=True)
 models.command()(training.promote)

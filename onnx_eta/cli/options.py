@@ -1,14 +1,20 @@
 """Flags that several commands share, and how their text is read."""
 
 from collections.abc import Callable
+from pathlib import Path
 from typing import Annotated, Any, TypeVar
 
-from typer import Option
+from typer import Argument, Option
 
 from onnx_eta.errors import InputError
 
 T = TypeVar("T")
 
+Models = Annotated[list[Path], Argument(metavar="MODEL...", help="ONNX files.")]
+Variants = Annotated[
+    list[str] | None,
+    Option(help="disable_all, basic, extended, enable_all (the default) or all. Repeatable."),
+]
 Json = Annotated[bool, Option("--json", help="Print JSON.")]
 Shapes = Annotated[
     list[str] | None, Option("--shape", metavar="NAME=1x3x224x224", help="An input's shape. Repeatable.")
@@ -24,9 +30,9 @@ Values = Annotated[
 def bindings(shapes: list[str] | None, dims: list[str] | None, values: list[str] | None) -> dict[str, Any]:
     """The three flags, as the keyword arguments of `inspect` and `predict`."""
     return {
-        "shapes": _assignments("--shape", shapes, _shape, "input=1x3x224x224"),
-        "dims": _assignments("--dim", dims, int, "batch=8"),
-        "values": _assignments("--value", values, _number, "length=16000"),
+        "shapes": assignments("--shape", shapes, _shape, "input=1x3x224x224"),
+        "dims": assignments("--dim", dims, int, "batch=8"),
+        "values": assignments("--value", values, _number, "length=16000"),
     }
 
 
@@ -38,7 +44,7 @@ def _number(text: str) -> float:
     return float({"true": 1, "false": 0}.get(text.strip().lower(), text))
 
 
-def _assignments(flag: str, texts: list[str] | None, parse: Callable[[str], T], example: str) -> dict[str, T]:
+def assignments(flag: str, texts: list[str] | None, parse: Callable[[str], T], example: str) -> dict[str, T]:
     assigned = {}
     for text in texts or []:
         try:
@@ -49,10 +55,15 @@ def _assignments(flag: str, texts: list[str] | None, parse: Callable[[str], T], 
     return assigned
 
 
-def thread_counts(texts: list[str] | None) -> list[int]:
-    counts = [count.strip() for text in texts or [] for count in text.split(",")]
+def comma_separated(texts: list[str] | None) -> list[str]:
+    """The items of a flag that may be repeated, or given a list."""
+    return [item.strip().lower() for text in texts or [] for item in text.split(",")]
+
+
+def thread_counts(texts: list[str] | None, least: int = 1) -> list[int]:
+    counts = comma_separated(texts)
     for count in counts:
-        if not count.isdecimal() or int(count) == 0:
+        if not count.isdecimal() or int(count) < least:
             raise InputError(
                 f"Can't read --threads {count!r}. Give whole numbers above zero, like --threads 1,2,4."
             )

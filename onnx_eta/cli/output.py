@@ -12,7 +12,7 @@ from onnx_eta.features.columns import FLOP_COLUMNS, SIZE_COLUMNS
 from onnx_eta.reporting.terminal import milliseconds, plain, table
 
 if TYPE_CHECKING:
-    from onnx_eta import Evaluation, Inspection, ModelVersion, Prediction
+    from onnx_eta import CheckedPrediction, Evaluation, Inspection, Measurement, ModelVersion, Prediction
 
 
 def complain(kind: str, messages: Iterable[str]) -> None:
@@ -27,10 +27,13 @@ def print_json(result: object) -> None:
     print(json.dumps(result, indent=2, default=encode))
 
 
+def _short_names(results: "Sequence[Prediction | Measurement]") -> dict[str, str]:
+    names = {each.model: Path(each.model).name for each in results}
+    return names if len(set(names.values())) == len(names) else {model: model for model in names}
+
+
 def print_predictions(predictions: "Sequence[Prediction]") -> None:
-    names = {each.model: Path(each.model).name for each in predictions}
-    if len(set(names.values())) < len(names):
-        names = {model: model for model in names}
+    names = _short_names(predictions)
     rows = [
         [
             names[each.model],
@@ -47,14 +50,54 @@ def print_predictions(predictions: "Sequence[Prediction]") -> None:
     print(table(header, rows, text_columns=3))
 
 
-def print_warnings(predictions: "Sequence[Prediction]") -> None:
+def print_measurements(measurements: "Sequence[Measurement]") -> None:
+    names = _short_names(measurements)
+    times = ["min", "p50", "average", "p90", "p99", "max", "stddev", "load"]
+    rows = [
+        [
+            names[each.model],
+            each.provider,
+            each.variant,
+            each.threads,
+            "failed" if each.error else milliseconds(each.min_ms),
+            *(milliseconds(getattr(each, f"{name}_ms")) for name in times[1:]),
+            f"{each.peak_memory_mb:,.0f}" if each.peak_memory_mb else "",
+        ]
+        for each in measurements
+    ]
+    header = ["model", "provider", "variant", "threads", "min ms", *times[1:], "peak MB"]
+    print(table(header, rows, text_columns=3))
+    for each in measurements:
+        if each.best and len(measurements) > len(names):
+            print(plain(f"Best for {names[each.model]}: --threads {each.threads} --variant {each.variant}"))
+        if each.profile:
+            print(plain(f"Trace: {each.profile}"))
+
+
+def print_checked(predictions: "Sequence[CheckedPrediction]") -> None:
+    print_predictions(predictions)
+    rows = [
+        [
+            each.threads,
+            *map(milliseconds, (each.min_ms, timed.min_ms)),
+            f"{each.min_ms / timed.min_ms - 1:+.0%}",
+            *map(milliseconds, (each.average_ms, timed.average_ms)),
+        ]
+        for each in predictions
+        if (timed := each.measurement) and timed.min_ms
+    ]
+    header = ["threads", "predicted min ms", "measured", "error", "predicted average ms", "measured"]
+    print("\n" + table(header, rows, text_columns=0))
+
+
+def print_warnings(results: "Sequence[Prediction | Measurement]") -> None:
     """A warning that does not hold for every row says which it is about."""
-    for warning in dict.fromkeys(warning for each in predictions for warning in each.warnings):
-        affected = [each for each in predictions if warning in each.warnings]
+    for warning in dict.fromkeys(warning for each in results for warning in each.warnings):
+        affected = [each for each in results if warning in each.warnings]
         subjects = [
-            ", ".join(dict.fromkeys(getattr(each, key) for each in affected)) + ": "
-            for key in ("model", "machine")
-            if {getattr(each, key) for each in affected} != {getattr(each, key) for each in predictions}
+            label + ", ".join(dict.fromkeys(str(getattr(each, key)) for each in affected)) + ": "
+            for key, label in {"model": "", "machine": "", "threads": "threads ", "variant": ""}.items()
+            if {getattr(each, key) for each in affected} != {getattr(each, key) for each in results}
         ]
         complain("warning", ["".join(subjects) + warning])
 

@@ -8,14 +8,25 @@ from typer import Argument, Exit, Option
 
 import onnx_eta
 from onnx_eta.cli import output
-from onnx_eta.cli.options import Dims, Json, Shapes, Values, bindings, thread_counts
+from onnx_eta.cli.options import (
+    Dims,
+    Json,
+    Models,
+    Shapes,
+    Values,
+    Variants,
+    bindings,
+    comma_separated,
+    thread_counts,
+)
 from onnx_eta.errors import InputError
 from onnx_eta.features.hardware import SpecSheet
-from onnx_eta.features.machines import LOCAL, find_machine
+from onnx_eta.features.machines import find_machine
+from onnx_eta.features.profile_store import LOCAL
 
 
 def _spec(help: str) -> Any:
-    return Option(help=help, rich_help_panel="Spec sheet (give all, or some with --machine)")
+    return Option(help=f"Spec sheet: {help}")
 
 
 def inspect(
@@ -32,14 +43,13 @@ def inspect(
 
 
 def predict(
-    models: Annotated[list[Path], Argument(metavar="MODEL...", help="ONNX files.")],
+    models: Models,
     machine: Annotated[
-        list[str] | None, Option(help="local (the default), xeon_plat, epyc or xeon. Repeatable.")
+        list[str] | None,
+        Option(help="local (the default), a profile's name, xeon_plat, epyc or xeon. Repeatable."),
     ] = None,
     threads: Annotated[list[str] | None, Option(metavar="N[,N...]", help="Intra-op threads.")] = None,
-    variant: Annotated[
-        list[str] | None, Option(help="disable_all, basic, extended or enable_all (the default). Repeatable.")
-    ] = None,
+    variant: Variants = None,
     shape: Shapes = None,
     dim: Dims = None,
     value: Values = None,
@@ -79,7 +89,7 @@ def predict(
                 model,
                 machine=machines,
                 threads=counts,
-                variant=variant or "enable_all",
+                variant=comma_separated(variant) or "enable_all",
                 server=server,
                 **sizes,
             )

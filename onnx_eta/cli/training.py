@@ -28,11 +28,17 @@ def train() -> None:
     output.print_versions([onnx_eta.train()])
 
 
-def run() -> None:
-    """Import the published runs, train, and predict ResNet-50."""
-    predictions = onnx_eta.run()
-    output.print_predictions(predictions)
+def run(
+    zoo_size: Annotated[int | None, Option(help="Generated networks to measure; 120 by default.")] = None,
+    json: Json = False,
+) -> None:
+    """Profile this machine, measure the zoo, train, and check the champion on ResNet-50."""
+    predictions = onnx_eta.run() if zoo_size is None else onnx_eta.run(zoo_size=zoo_size)
+    (output.print_json if json else output.print_checked)(predictions)
+    measurements = [each.measurement for each in predictions if each.measurement]
     output.print_warnings(predictions)
+    output.print_warnings(measurements)
+    output.complain("warning", [each.error for each in measurements if each.error])
 
 
 def evaluate(

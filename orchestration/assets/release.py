@@ -33,6 +33,7 @@ class Export:
     model: onnx.ModelProto
     winners: dict[str, str]
     parity: float
+    provenance: dict[str, str | int]
 
 
 @dg.asset(ins=_WINNERS)
@@ -63,13 +64,14 @@ def onnx_predictor(
 ) -> dg.Output[Export]:
     """One ONNX file, checked against the trained models on every validation row."""
     log.info("Exporting to ONNX")
-    model = export(refitted_predictor, {"format_version": FORMAT_VERSION, **provenance(training_table)})
+    origin = provenance(training_table)
+    model = export(refitted_predictor, {"format_version": FORMAT_VERSION, **origin})
     parity = max(
         check_parity(model, refitted_predictor, rows) for rows in validation_split.validation.values()
     )
     winners = {target: candidate.name for target, candidate in refitted_predictor.winners.items()}
     metadata = {"largest relative difference": parity, "MB": round(model.ByteSize() / 2**20, 2)}
-    return dg.Output(Export(model, winners, parity), metadata=metadata)
+    return dg.Output(Export(model, winners, parity, origin), metadata=metadata)
 
 
 @dg.asset(kinds={"mlflow"}, ins=trials_of(*TARGETS))
@@ -94,7 +96,7 @@ def registered_version(
     ]
     record = TrainingRecord(
         predictor=onnx_predictor.model,
-        provenance=provenance(training_table),
+        provenance=onnx_predictor.provenance,
         candidates=candidates,
         metrics={"export_parity": onnx_predictor.parity},
         example=training_table[NUMERIC_INPUTS + TEXT_INPUTS].head(1),

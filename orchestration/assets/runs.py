@@ -1,5 +1,7 @@
 """Runs, into the store and out of it."""
 
+import logging
+
 import dagster as dg
 
 from onnx_eta.collection import published
@@ -7,8 +9,10 @@ from onnx_eta.collection.importing import import_into
 from onnx_eta.collection.runs import Runs
 from onnx_eta.collection.store import RunStore
 from onnx_eta.errors import InputError
-from onnx_eta.features.tables import is_steady
+from onnx_eta.features.tables import is_trained_on
 from onnx_eta.home import Home
+
+log = logging.getLogger(__name__)
 
 
 @dg.asset
@@ -21,18 +25,22 @@ def published_runs() -> dg.MaterializeResult[None]:
     return dg.MaterializeResult(metadata={"dagster/row_count": report.kept, "report": str(report)})
 
 
-@dg.asset(deps=[published_runs])
+@dg.asset(deps=[published_runs, "zoo_runs", "own_model_runs"])
 def collected_runs() -> dg.Output[Runs]:
     """Everything in the run store, as this training sees it."""
-    runs = RunStore(Home.current()).read()
+    store = RunStore(Home.current())
+    runs, others = store.read(), store.measured.count_other_sessions()
+    if others:
+        log.info("Left out %d measured runs: they ran on a GPU, or with other session options", others)
     if runs.rows.empty:
         raise InputError(
-            "The run store is empty. Add runs with `onnx-eta import PATH` or `onnx-eta import --published`, "
-            "or set ONNX_ETA_PUBLISHED and materialize published_runs."
+            "The run store has nothing to train on. Measure this machine with `onnx-eta run`, or add runs "
+            "with `onnx-eta import PATH` or `onnx-eta import --published`."
         )
-    noisy = int((~is_steady(runs.rows)).sum())
+    noisy = int((~is_trained_on(runs.rows)).sum())
     if noisy == len(runs.rows):
         raise InputError(
             "Every stored run has a stddev_ms of 10% of its average or more. Import steadier runs."
         )
-    return dg.Output(runs, metadata={"dagster/row_count": len(runs.rows), "too noisy to train on": noisy})
+    left_out = {"too noisy to train on": noisy, "on a GPU or with other session options": others}
+    return dg.Output(runs, metadata={"dagster/row_count": len(runs.rows), **left_out})

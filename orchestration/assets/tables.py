@@ -7,6 +7,8 @@ from pandera.pandas import DataFrameSchema
 
 from onnx_eta.collection.runs import Runs
 from onnx_eta.features import schemas, tables
+from onnx_eta.features.profile_store import ProfileStore
+from onnx_eta.home import Home
 from onnx_eta.orchestration.previews import records, table_metadata
 from onnx_eta.reporting import plots
 
@@ -19,10 +21,10 @@ def graph_table(collected_runs: Runs) -> dg.Output[pd.DataFrame]:
     return dg.Output(table, metadata={**metadata, "architectures": table["architecture"].nunique()})
 
 
-@dg.asset(kinds={"pandas"})
+@dg.asset(kinds={"pandas"}, deps=["machine_profile"])
 def hardware_table(collected_runs: Runs) -> dg.Output[pd.DataFrame]:
-    """A row per machine and thread count: the 8 hardware columns."""
-    table = tables.hardware_table(collected_runs.rows)
+    """A row per machine and thread count: the 8 hardware columns, and its profile's rates if it has one."""
+    table = tables.hardware_table(collected_runs.rows, ProfileStore(Home.current()).all_own())
     return dg.Output(table, metadata=table_metadata(table, plots.threads_of_machines(table)))
 
 
@@ -30,7 +32,7 @@ def hardware_table(collected_runs: Runs) -> dg.Output[pd.DataFrame]:
 def training_table(
     collected_runs: Runs, graph_table: pd.DataFrame, hardware_table: pd.DataFrame
 ) -> dg.Output[pd.DataFrame]:
-    """A row per steady run: its graph, its hardware, its variant and the four targets."""
+    """A row per run that is trained on: its graph, its hardware, its variant and the four targets."""
     table = tables.training_table(collected_runs.rows, graph_table, hardware_table)
     return dg.Output(table, metadata=table_metadata(table, plots.latency_against_flops(table)))
 

@@ -7,7 +7,7 @@ from sklearn.ensemble import RandomForestRegressor
 from sklearn.linear_model import Ridge
 from torch import Tensor
 
-from onnx_eta.features.local_machine import usable_cores
+from onnx_eta.features.quotas import usable_cores
 from onnx_eta.training.candidates.base import SEED, Candidate
 from onnx_eta.training.encoding import split_inputs
 from onnx_eta.training.samples import Array, Samples

@@ -9,7 +9,7 @@ import torch
 from catboost import CatBoostRegressor
 from torch import Tensor, nn
 
-from onnx_eta.features.local_machine import usable_cores
+from onnx_eta.features.quotas import usable_cores
 from onnx_eta.training.candidates.base import SEED, Candidate, in_batches
 from onnx_eta.training.encoding import Encoded
 from onnx_eta.training.samples import Array, Samples
@@ -48,7 +48,7 @@ class CatBoost(Candidate):
         # CatBoost refuses a table in which no column varies, which a single cell would be.
         if len(features) == 1:
             features, residuals = np.vstack([features, features + 1]), residuals.repeat(2)
-        self._model.fit(features, residuals, sample_weight=np.resize(samples.weights, len(features)))
+        self._model.fit(features, residuals, sample_weight=np.resize(samples.emphasis, len(features)))
         self.module = ObliviousTrees(self._model, from_roofline=not self.is_ratio)
 
     def _start(self, inputs: Tensor) -> Tensor:

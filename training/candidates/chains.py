@@ -29,7 +29,7 @@ class Chains:
 
 def draw_chains(samples: Samples, size: int, share_of_pairs: float, seed: int) -> Chains:
     random = np.random.default_rng(seed)
-    first = random.choice(len(samples.graph), size, p=samples.weights / samples.weights.sum())
+    first = random.choice(len(samples.graph), size, p=samples.emphasis / samples.emphasis.sum())
     # The second part is a cell of the same setting, so that the chain has at least one label.
     by_setting, cells = np.argsort(samples.setting, kind="stable"), np.bincount(samples.setting)
     setting = samples.setting[first]

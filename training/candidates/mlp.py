@@ -74,6 +74,7 @@ class Mlp(Candidate):
         if self.is_ratio:
             log_times, log_slowdowns = torch.zeros(len(graphs), 1), torch.zeros(len(settings), 1)
         measured = torch.tensor(samples.grid(samples.labels(self.target), torch.nan)).float()
+        odds = torch.tensor(samples.grid(samples.emphasis / samples.weights, 1).max(0))
 
         network = AdditiveEnsemble(
             graphs.shape[1],
@@ -94,7 +95,7 @@ class Mlp(Candidate):
             rows = torch.randint(
                 len(graphs), (recipe.members_per_group, recipe.graphs_per_step), generator=random
             )
-            columns = torch.randperm(len(settings), generator=random)[: recipe.settings_per_step]
+            columns = torch.multinomial(odds, min(recipe.settings_per_step, len(odds)), generator=random)
             predicted = network.grid(graphs[rows], log_times[rows], settings[columns], log_slowdowns[columns])
             optimiser.zero_grad()
             _robust_loss(predicted, chains.labels(measured[:, columns], rows)).backward()

@@ -1,0 +1,80 @@
+"""The part of the run store that `measure` fills: every measurement, whole, the failed ones too."""
+
+import json
+import time
+from collections.abc import Sequence
+from dataclasses import asdict
+from functools import cached_property
+
+import onnxruntime
+import pandas as pd
+
+from onnx_eta.collection.parquet_files import read_table, write_table
+from onnx_eta.collection.runs import RUN_COLUMNS, Runs, identify_graphs
+from onnx_eta.collection.timing.cases import Case
+from onnx_eta.collection.timing.measurement import Measurement
+from onnx_eta.features.columns import GRAPH_COLUMNS, HARDWARE_COLUMNS, SPEC_COLUMNS, TARGETS
+from onnx_eta.features.machines import local_profile
+from onnx_eta.features.profiles import MachineProfile
+from onnx_eta.home import Home, written_atomically
+
+_FILE = "measurements.parquet"
+
+
+class MeasuredRuns:
+    def __init__(self, home: Home) -> None:
+        self._home = home
+
+    def add(self, timed: Sequence[tuple[Case, Measurement]]) -> None:
+        table = pd.DataFrame([self._record(*pair) for pair in timed])
+        name = f"measured-{time.time_ns()}-{timed[0][1].id}"
+        with written_atomically(self._home.root / "runs" / name) as batch:
+            batch.mkdir()
+            write_table(table.astype(dict.fromkeys([*TARGETS, *SPEC_COLUMNS], float)), batch / _FILE)
+
+    def table(self, columns: list[str]) -> pd.DataFrame:
+        batches = sorted(self._home.root.glob("runs/measured-*"))
+        tables = [read_table(batch / _FILE, columns) for batch in batches]
+        return pd.concat(tables, ignore_index=True) if tables else pd.DataFrame(columns=columns)
+
+    def missing(self, cases: Sequence[Case]) -> list[Case]:
+        """Those that have no successful measurement on this machine with this ONNX Runtime."""
+        stored = set(self.table(["key", "min_ms"]).dropna()["key"])
+        return [case for case in cases if self._key(case) not in stored]
+
+    def for_training(self) -> Runs:
+        """The CPU runs with default session options."""
+        described = ["id", "model", "variant", "machine", "default_session"]
+        table = self.table([*described, *GRAPH_COLUMNS, *HARDWARE_COLUMNS, *TARGETS]).dropna()
+        usable = table[table["default_session"].astype(bool)]
+        graph = identify_graphs(usable)
+        rows = usable.assign(source="measure", run=usable["id"], graph=graph, file_graph=graph)
+        graphs = usable[GRAPH_COLUMNS].astype(float).set_index(graph).rename_axis("graph")
+        return Runs(rows[[*RUN_COLUMNS, "machine"]], graphs[~graphs.index.duplicated()])
+
+    def count_other_sessions(self) -> int:
+        """The successful runs that `for_training` leaves out."""
+        return int(
+            (~self.table(["default_session", "min_ms"]).dropna()["default_session"].astype(bool)).sum()
+        )
+
+    @cached_property
+    def _machine(self) -> MachineProfile:
+        return local_profile(self._home)
+
+    def _key(self, case: Case) -> str:
+        return case.key(self._machine.kind, onnxruntime.__version__)
+
+    def _record(self, case: Case, measurement: Measurement) -> dict[str, object]:
+        record = asdict(measurement)
+        del record["best"]
+        return {
+            **record,
+            **{nested: json.dumps(record[nested]) for nested in ("options", "shapes")},
+            "machine": self._machine.kind,
+            "key": self._key(case),
+            "default_session": case.options.is_default_session,
+            **self._machine.spec.row(),
+            "num_cores": measurement.threads,
+            **{column: float(case.subject.features.get(column, "nan")) for column in GRAPH_COLUMNS},
+        }

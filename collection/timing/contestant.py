@@ -1,0 +1,93 @@
+"""One case on its way through the rounds."""
+
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from datetime import UTC, datetime
+from typing import Any
+
+import onnxruntime
+
+from onnx_eta.collection.timing.cases import Case
+from onnx_eta.collection.timing.measurement import Measurement, summary
+from onnx_eta.collection.timing.stability import instability
+from onnx_eta.collection.timing.worker import Worker, WorkerError
+from onnx_eta.features.profile_store import LOCAL
+
+
+class Contestant:
+    """Once a step has failed, `error` says why and the later steps do nothing."""
+
+    def __init__(self, case: Case, worker: Worker) -> None:
+        self.case, self.worker = case, worker
+        self.error = case.subject.error
+        self.rounds: list[list[float]] = []
+        self._id = uuid.uuid4().hex[:16]
+        self._load_ms = 0.0
+
+    def await_start(self) -> None:
+        with self._step():
+            self.worker.await_start()
+
+    def load(self) -> None:
+        subject, options = self.case.subject, self.case.options
+        own_trace = replace(options, profile_path=f"{options.profile_path}_{self._id}")
+        with self._step():
+            self._load_ms, provider = self._call(
+                "load", subject.path, own_trace, subject.feeds, subject.real_inputs
+            )
+            if provider != options.provider:
+                raise WorkerError(
+                    f"The {options.provider} provider did not start, and ONNX Runtime would have used "
+                    f"{provider}. Check its driver and libraries, or pass --provider {provider}."
+                )
+            for _ in range(options.warmup or 0):
+                self._call("run")
+
+    def play_round(self, seconds: float) -> None:
+        with self._step():
+            self.rounds.append(self._call("round", seconds, lasting=seconds))
+
+    def finish(self, other_load: float) -> Measurement:
+        subject, options = self.case.subject, self.case.options
+        figures: dict[str, Any] = {}
+        warnings = list(subject.warnings)
+        with self._step():
+            peak_mb, profile = self._call("finish")
+            figures = {"load_ms": round(self._load_ms, 3), "peak_memory_mb": round(peak_mb, 1)}
+            figures |= {"profile": profile, **summary(self.rounds)}
+            warnings += instability(self.rounds, options.intra_op_threads, other_load)
+        self.worker.stop()
+        return Measurement(
+            model=subject.name,
+            variant=options.variant,
+            machine=LOCAL,
+            threads=options.intra_op_threads,
+            warnings=warnings,
+            error=self.error,
+            provider=options.provider,
+            id=self._id,
+            measured_at=datetime.now(UTC),
+            digest=subject.digest,
+            shapes={name: feed.shape for name, feed in subject.feeds.items()},
+            onnxruntime=onnxruntime.__version__,
+            options=options,
+            samples_ms=self.rounds,
+            **figures,
+        )
+
+    def _call(self, method: str, *arguments: object, lasting: float = 0) -> Any:
+        if self.error:
+            raise WorkerError(self.error)
+        return self.worker.call(
+            method, *arguments, timeout=(self.case.options.timeout_seconds or 0) + lasting
+        )
+
+    @contextmanager
+    def _step(self) -> Iterator[None]:
+        try:
+            yield
+        except WorkerError as error:
+            self.error = self.error or f"{self.case.subject.name}: {error}"
+            self.worker.stop()

@@ -1,0 +1,52 @@
+"""What timing one model with one set of options gave."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import datetime
+
+import numpy as np
+
+from onnx_eta.collection.timing.options import MeasureOptions
+
+
+@dataclass(frozen=True, kw_only=True)
+class Measurement:
+    """If it failed, `error` says why, and the figures are None."""
+
+    model: str
+    variant: str
+    machine: str
+    threads: int
+    average_ms: float | None = None
+    stddev_ms: float | None = None
+    min_ms: float | None = None
+    """The figure that repeats on a shared host. The others describe its noise too."""
+    max_ms: float | None = None
+    warnings: list[str]
+    error: str | None = None
+    p50_ms: float | None = None
+    p90_ms: float | None = None
+    p99_ms: float | None = None
+    load_ms: float | None = None
+    peak_memory_mb: float | None = None
+    """Of the whole process that ran the model."""
+    best: bool = False
+    """Whether no other setting of this model in the same call had a lower `min_ms`."""
+    provider: str
+    """The one that really ran."""
+    profile: str | None = None
+    id: str
+    measured_at: datetime
+    digest: str
+    shapes: dict[str, tuple[int, ...]]
+    onnxruntime: str
+    options: MeasureOptions
+    samples_ms: list[list[float]]
+    """A list for each round."""
+
+
+def summary(rounds: Sequence[Sequence[float]]) -> dict[str, float]:
+    samples = np.concatenate(rounds)
+    figures = {"average": samples.mean(), "stddev": samples.std(), "min": samples.min(), "max": samples.max()}
+    figures |= {f"p{share}": np.percentile(samples, share) for share in (50, 90, 99)}
+    return {f"{name}_ms": round(float(value), 6) for name, value in figures.items()}

@@ -1,0 +1,58 @@
+"""Time cases in interleaved rounds, so that a slow spell of the host spoils only a part of each."""
+
+import time
+from collections import deque
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack
+
+from onnx_eta.collection.host_lock import host_to_ourselves
+from onnx_eta.collection.timing.cases import Case
+from onnx_eta.collection.timing.contestant import Contestant
+from onnx_eta.collection.timing.measurement import Measurement
+from onnx_eta.collection.timing.stability import foreign_cpu_seconds, is_confirmed
+from onnx_eta.collection.timing.worker import Worker
+from onnx_eta.features.quotas import free_memory_mb
+
+_MOST_WORKERS = 64
+_MOST_GPU_WORKERS = 4  # each has its own context in the GPU's memory
+_FREE_MB_PER_WORKER = 200  # an idle one takes a quarter of this
+_SHORTEST_ROUND_SECONDS = 0.025
+
+Timed = list[tuple[Case, Measurement]]
+
+
+def time_cases(cases: Sequence[Case]) -> Iterator[Timed]:
+    """The results in order, a group at a time: as many cases as fit in half of the free memory."""
+    on_cpu = all(case.options.provider == "cpu" for case in cases)
+    with host_to_ourselves():
+        free_mb = free_memory_mb()
+        size = max(1, min(_MOST_WORKERS if on_cpu else _MOST_GPU_WORKERS, free_mb // _FREE_MB_PER_WORKER))
+        for start in range(0, len(cases), size):
+            with ExitStack() as workers:
+                waiting: deque[Contestant] = deque()
+                for case in cases[start : start + size]:
+                    waiting.append(Contestant(case, Worker(case.options.memory_limit_mb or 0.9 * free_mb)))
+                    workers.callback(waiting[-1].worker.stop)
+                for contestant in waiting:
+                    contestant.await_start()
+                while waiting:
+                    group: list[Contestant] = []
+                    while waiting and sum(each.worker.memory_mb for each in group) <= free_mb / 2:
+                        group.append(waiting.popleft())
+                        group[-1].load()
+                    yield _play(group)
+
+
+def _play(group: list[Contestant]) -> Timed:
+    options = group[0].case.options
+    processes = [each.worker.process for each in group if not each.error]
+    seconds = max(options.seconds / options.rounds / max(len(processes), 1), _SHORTEST_ROUND_SECONDS)
+    start, foreign_before = time.monotonic(), foreign_cpu_seconds(processes)
+    # A case whose fastest round stands alone gets up to as many rounds again.
+    for played in range(2 * options.rounds):
+        for each in group:
+            if not each.error and (played < options.rounds or not is_confirmed(each.rounds)):
+                each.play_round(seconds)
+    # The system counts CPU time in ticks, which a very short span would magnify.
+    other_load = (foreign_cpu_seconds(processes) - foreign_before) / max(time.monotonic() - start, 1)
+    return [(each.case, each.finish(other_load)) for each in group]

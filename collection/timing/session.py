@@ -1,0 +1,78 @@
+"""One model in ONNX Runtime. This runs in a worker process."""
+
+import math
+import re
+import time
+from pathlib import Path
+from typing import get_args
+
+import onnxruntime
+import psutil
+
+from onnx_eta.collection.timing.feeds import Feed, make_arrays
+from onnx_eta.collection.timing.options import LogLevel, MeasureOptions
+from onnx_eta.collection.timing.providers import PRESETS, provider_chain
+
+_MOST_SAMPLES_PER_ROUND = 1000
+_LEVELS = {
+    "disable_all": "ORT_DISABLE_ALL",
+    "basic": "ORT_ENABLE_BASIC",
+    "extended": "ORT_ENABLE_EXTENDED",
+    "enable_all": "ORT_ENABLE_ALL",
+}
+
+
+def session_options(options: MeasureOptions) -> onnxruntime.SessionOptions:
+    made = onnxruntime.SessionOptions()
+    made.intra_op_num_threads, made.inter_op_num_threads = options.intra_op_threads, options.inter_op_threads
+    if options.inter_op_threads > 1:
+        made.execution_mode = onnxruntime.ExecutionMode.ORT_PARALLEL
+    made.graph_optimization_level = getattr(onnxruntime.GraphOptimizationLevel, _LEVELS[options.variant])
+    made.enable_cpu_mem_arena, made.enable_mem_pattern = options.memory_arena, bool(options.memory_pattern)
+    made.log_severity_level = get_args(LogLevel).index(options.log_level)
+    made.enable_profiling, made.profile_file_prefix = options.profiling, options.profile_path
+    for key, value in options.session_entries.items():
+        made.add_session_config_entry(key, value)
+    return made
+
+
+class Session:
+    """The methods are what `Worker.call` can ask for."""
+
+    def load(
+        self, path: Path, options: MeasureOptions, feeds: dict[str, Feed], real_inputs: Path | None
+    ) -> tuple[float, str]:
+        """The milliseconds that loading took, and the provider that ONNX Runtime really took."""
+        self._arrays = make_arrays(feeds, real_inputs)
+        if options.profiling:
+            Path(options.profile_path).parent.mkdir(parents=True, exist_ok=True)
+        start = time.perf_counter()
+        self._session = onnxruntime.InferenceSession(
+            path, session_options(options), provider_chain(options), enable_fallback=False
+        )
+        load_ms = (time.perf_counter() - start) * 1e3
+        first = self._session.get_providers()[0]
+        return load_ms, next(name for name, preset in PRESETS.items() if preset.runtime_name == first)
+
+    def run(self) -> float:
+        start = time.perf_counter_ns()
+        self._session.run(None, self._arrays)
+        return (time.perf_counter_ns() - start) / 1e6
+
+    def round(self, seconds: float) -> list[float]:
+        """Milliseconds for each run in so much time; if they are very many, for every nth."""
+        # Other models ran meanwhile. The first run refills the caches, unless it is too long to care.
+        end, first = time.perf_counter() + seconds, self.run()
+        samples = []
+        while time.perf_counter() < end:
+            samples.append(self.run())
+        return samples[:: math.ceil(len(samples) / _MOST_SAMPLES_PER_ROUND)] if samples else [first]
+
+    def finish(self) -> tuple[float, str | None]:
+        """The most megabytes that the process has held, and the profiler's trace if there is one."""
+        # getrusage would give the parent's peak, which Linux hands on to a child.
+        peaks = [
+            re.findall(r"VmHWM:\s*(\d+)", file.read_text()) for file in Path("/proc/self").glob("status")
+        ]
+        kilobytes = int(peaks[0][0]) if any(peaks) else psutil.Process().memory_info().rss / 1024
+        return kilobytes / 1024, self._session.end_profiling() or None

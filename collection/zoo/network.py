@@ -1,0 +1,106 @@
+"""A network while it is designed. Its weights are made only when it becomes a model."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cache
+from typing import Any, TypeVar
+
+import numpy as np
+import numpy.typing as npt
+import onnx
+from onnx import TensorProto, helper, numpy_helper
+
+T = TypeVar("T")
+
+_OPSET, _IR_VERSION = 18, 9
+
+
+@dataclass(frozen=True)
+class Value:
+    name: str
+    shape: tuple[int, ...]
+
+
+class Network:
+    def __init__(self, name: str, random: np.random.Generator, size: float, quantised: bool) -> None:
+        """`size` goes from 0 to 1, the largest of a family."""
+        self.name, self.random, self.size, self.quantised = name, random, size, quantised
+        self.macs = 0
+        self._nodes: list[onnx.NodeProto] = []
+        self._inputs: list[onnx.ValueInfoProto] = []
+        self._outputs: list[onnx.ValueInfoProto] = []
+        self._constants: list[onnx.TensorProto] = []
+        self._weights: list[tuple[Value, float, float, str]] = []
+
+    def pick(self, *choices: T) -> T:
+        return choices[self.random.integers(len(choices))]
+
+    def chance(self, share: float) -> bool:
+        return bool(self.random.random() < share)
+
+    def scaled(self, least: float, most: float, multiple: int = 1) -> int:
+        """A number that grows with the network's size, loosely, so that depth and width vary apart."""
+        position = float(np.clip(self.size + self.random.normal(0, 0.18), 0, 1))
+        return rounded(least * (most / least) ** position, multiple)
+
+    def input(self, name: str, shape: Sequence[int], dtype: int = TensorProto.FLOAT) -> Value:
+        self._inputs.append(helper.make_tensor_value_info(name, dtype, shape))
+        return Value(name, tuple(shape))
+
+    def output(self, *values: Value) -> None:
+        self._outputs += [helper.make_tensor_value_info(v.name, TensorProto.FLOAT, v.shape) for v in values]
+
+    def node(self, op: str, *inputs: Value, shape: Sequence[int] | None = None, **attributes: Any) -> Value:
+        """Without `shape`, the output has that of the first input."""
+        return self.nodes(op, inputs, [inputs[0].shape if shape is None else shape], **attributes)[0]
+
+    def nodes(
+        self, op: str, inputs: Sequence[Value], shapes: Sequence[Sequence[int]], **attributes: Any
+    ) -> list[Value]:
+        name = f"{op.lower()}{len(self._nodes)}"
+        outputs = [Value(f"{name}_{index}", tuple(shape)) for index, shape in enumerate(shapes)]
+        self._nodes.append(
+            helper.make_node(op, [v.name for v in inputs], [v.name for v in outputs], name, **attributes)
+        )
+        return outputs
+
+    def constant(self, value: npt.ArrayLike, dtype: str = "float32") -> Value:
+        array = np.array(value, dtype)
+        self._constants.append(numpy_helper.from_array(array, f"c{len(self._constants)}"))
+        return Value(self._constants[-1].name, array.shape)
+
+    def weight(self, *shape: int, spread: float = 0.1, mean: float = 0, dtype: str = "float32") -> Value:
+        self._weights.append((Value(f"w{len(self._weights)}", shape), spread, mean, dtype))
+        return self._weights[-1][0]
+
+    @property
+    def weight_count(self) -> int:
+        return sum(math.prod(value.shape) for value, *_ in self._weights)
+
+    def model(self) -> onnx.ModelProto:
+        graph = helper.make_graph(self._nodes, self.name, self._inputs, self._outputs, self._constants)
+        model = helper.make_model(
+            graph, ir_version=_IR_VERSION, opset_imports=[helper.make_opsetid("", _OPSET)]
+        )
+        for index, (value, spread, mean, dtype) in enumerate(self._weights):
+            # Each starts elsewhere in the noise: ONNX Runtime would merge layers with equal weights.
+            noise = _noise()[index * 101 :][: math.prod(value.shape)] * np.float32(spread) + np.float32(mean)
+            array = np.resize(noise.astype(dtype), value.shape)
+            model.graph.initializer.add(
+                name=value.name,
+                dims=value.shape,
+                data_type=helper.np_dtype_to_tensor_dtype(array.dtype),
+                raw_data=array.tobytes(),
+            )
+        return model
+
+
+def rounded(number: float, multiple: int = 8) -> int:
+    return max(multiple, round(number / multiple) * multiple)
+
+
+@cache
+def _noise() -> npt.NDArray[np.float32]:
+    """Uniform, with a variance of one. Repeating it is many times faster than drawing every weight."""
+    return np.random.default_rng(0).uniform(-(3**0.5), 3**0.5, 1_000_003).astype(np.float32)

@@ -1,0 +1,64 @@
+"""The profiles in a home: one for each kind of machine that was profiled with it, and those added by name."""
+
+import re
+from dataclasses import replace
+from pathlib import Path
+
+from onnx_eta.errors import InputError
+from onnx_eta.features.hardware import PUBLISHED_CPUS
+from onnx_eta.features.profile_files import read_profile, write_profile
+from onnx_eta.features.profiles import MachineProfile
+from onnx_eta.home import Home
+
+LOCAL = "local"
+
+
+def checked_name(name: str) -> str:
+    if not re.fullmatch(r"\w[\w.-]{0,63}", name):
+        raise InputError(
+            f"{name!r} can't name a machine. Pass --name with up to 64 letters, digits, dots and dashes."
+        )
+    if name.lower().replace("-", "_") in (LOCAL, *PUBLISHED_CPUS):
+        raise InputError(f"The name {name!r} already stands for a machine. Pass --name with another.")
+    return name
+
+
+class ProfileStore:
+    def __init__(self, home: Home) -> None:
+        self._own, self._added = home.root / "machines/own", home.root / "machines/added"
+
+    def own(self, kind: str) -> MachineProfile | None:
+        return read_profile(self.own_file(kind)) if self.own_file(kind).exists() else None
+
+    def readable_own(self, kind: str) -> MachineProfile | None:
+        """A damaged profile must not stand in the way of its replacement."""
+        try:
+            return self.own(kind)
+        except InputError:
+            return None
+
+    def own_file(self, kind: str) -> Path:
+        return self._own / f"{kind}.json"
+
+    def all_own(self) -> list[MachineProfile]:
+        return list(map(read_profile, sorted(self._own.glob("*.json"))))
+
+    def all(self) -> list[MachineProfile]:
+        return self.all_own() + list(map(read_profile, sorted(self._added.glob("*.json"))))
+
+    def named(self, name: str) -> MachineProfile | None:
+        for file in self._added.glob("*.json"):
+            if file.stem == name.lower():
+                return read_profile(file)
+        return next((each for each in self.all_own() if each.name.lower() == name.lower()), None)
+
+    def keep_own(self, profile: MachineProfile) -> None:
+        write_profile(profile, self.own_file(profile.kind))
+
+    def add(self, profile: MachineProfile, name: str | None) -> MachineProfile:
+        """A newer profile of the same kind of machine replaces the one of its name."""
+        profile = replace(profile, name=checked_name(name or profile.name))
+        if (taken := self.named(profile.name)) and taken.kind != profile.kind:
+            raise InputError(f"Another machine is called {taken.name!r}. Pass --name with a new name.")
+        write_profile(profile, self._added / f"{profile.name.lower()}.json")
+        return profile

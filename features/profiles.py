@@ -1,0 +1,68 @@
+"""A machine's profile: what its system reports, and what the probes measured on it."""
+
+import math
+from dataclasses import dataclass
+from datetime import datetime
+
+from onnx_eta.features.hardware import SpecSheet
+
+
+@dataclass(frozen=True)
+class Rates:
+    """Totals over `threads`. The last three are of main memory."""
+
+    threads: int
+    float32_gmacs: float
+    """Peak multiply-adds, in billions a second. One is two FLOPs."""
+    int8_gmacs: float
+    read_gbs: float
+    triad_gbs: float
+    latency_ns: float
+
+
+@dataclass(frozen=True)
+class WorkingSet:
+    """What one thread gets from so much data."""
+
+    size_kb: float
+    read_gbs: float
+    triad_gbs: float
+    latency_ns: float
+
+
+@dataclass(frozen=True)
+class Probes:
+    one_thread: Rates
+    all_threads: Rates
+    working_sets: list[WorkingSet]
+
+    def per_thread(self, rate: str, threads: int) -> float:
+        """Between the two measured thread counts a total follows a power law; beyond them it is shared."""
+        one, most = self.one_thread, self.all_threads
+        position = math.log(min(threads, most.threads)) / math.log(max(most.threads, 2))
+        return float(getattr(one, rate) * (getattr(most, rate) / getattr(one, rate)) ** position / threads)
+
+
+@dataclass(frozen=True)
+class Gpu:
+    name: str
+    memory_mb: float
+    read_gbs: float | None
+
+
+@dataclass(frozen=True, kw_only=True)
+class MachineProfile:
+    name: str
+    kind: str
+    """A digest of the CPU's model, caches, cores and instruction sets. Measured runs refer to it."""
+    created: datetime
+    cpu: str
+    spec: SpecSheet
+    """The eight published columns; `num_cores` is what a process may use."""
+    l3_cache_kb: float | None
+    instruction_sets: list[str]
+    onnxruntime: str
+    probes: Probes | None = None
+    gpus: list[Gpu]
+    lacks: list[str]
+    """What could not be found or measured, and what stands in its place."""

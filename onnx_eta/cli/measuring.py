@@ -1,0 +1,81 @@
+"""The command that times models. Most of its flags are made from `MeasureOptions`."""
+
+import inspect
+from dataclasses import Field, fields
+from pathlib import Path
+from typing import Annotated, Any, get_origin
+
+from typer import Exit, Option
+
+import onnx_eta
+from onnx_eta.cli import output
+from onnx_eta.cli.options import (
+    Dims,
+    Json,
+    Models,
+    Shapes,
+    Values,
+    Variants,
+    assignments,
+    bindings,
+    comma_separated,
+    thread_counts,
+)
+from onnx_eta.collection.timing.options import MeasureOptions
+
+
+def measure(
+    models: Models,
+    threads: Annotated[
+        list[str] | None, Option(metavar="N[,N...]", help="Intra-op threads; several are compared.")
+    ] = None,
+    variant: Variants = None,
+    shape: Shapes = None,
+    dim: Dims = None,
+    value: Values = None,
+    inputs: Annotated[Path | None, Option(metavar="FILE.npz", help="Real inputs, by name.")] = None,
+    save: Annotated[bool, Option("--save", help="Add the results to the run store.")] = False,
+    json: Json = False,
+    **options: Any,
+) -> None:
+    """Time models on this machine."""
+    options["fallback"] = comma_separated(options["fallback"]) or MeasureOptions().fallback
+    entries = options["session_entries"]
+    options["session_entries"] = assignments(
+        "--session-entry", entries, str, "session.set_denormal_as_zero=1"
+    )
+    measurements = onnx_eta.measure(
+        models,
+        threads=thread_counts(threads, least=0),
+        variant=comma_separated(variant),
+        inputs=inputs,
+        options=MeasureOptions(**options),
+        save=save,
+        **bindings(shape, dim, value),
+    )
+    (output.print_json if json else output.print_measurements)(measurements)
+    output.print_warnings(measurements)
+    if errors := [each.error for each in measurements if each.error]:
+        output.complain("error", errors)
+        raise Exit(2)
+
+
+def _flag(option: "Field[Any]") -> inspect.Parameter:
+    is_repeated = get_origin(option.type) in (list, dict)
+    names = ["--session-entry"] if option.name == "session_entries" else []
+    flag = Option(*names, help=option.metadata["help"])
+    return inspect.Parameter(
+        option.name,
+        inspect.Parameter.KEYWORD_ONLY,
+        default=None if is_repeated else option.default,
+        annotation=Annotated[list[str] | None if is_repeated else option.type, flag],
+    )
+
+
+def _with_flags(signature: inspect.Signature) -> inspect.Signature:
+    own = {name: each for name, each in signature.parameters.items() if each.kind != each.VAR_KEYWORD}
+    made = [_flag(option) for option in fields(MeasureOptions) if option.name not in own]
+    return signature.replace(parameters=[*own.values(), *made])
+
+
+measure.__signature__ = _with_flags(inspect.signature(measure))  # type: ignore[attr-defined]

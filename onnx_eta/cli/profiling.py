@@ -1,0 +1,49 @@
+"""The commands about machine profiles."""
+
+import shlex
+from pathlib import Path
+from typing import Annotated
+
+from typer import Context, Option
+
+import onnx_eta
+from onnx_eta.cli import output
+from onnx_eta.cli.options import Json
+from onnx_eta.reporting.profiles import describe_profile, list_profiles
+from onnx_eta.reporting.terminal import plain
+
+Name = Annotated[str | None, Option(help="What --machine will call it. The default is its host name.")]
+
+
+def machine(context: Context, name: Name = None, json: Json = False) -> None:
+    """Profile this machine: its spec sheet, and the rates that the probes find."""
+    if context.invoked_subcommand:
+        return
+    profile = onnx_eta.profile_machine(name)
+    if json:
+        output.print_json(profile)
+    else:
+        print(describe_profile(profile))
+    output.complain("warning", profile.lacks)
+
+
+def list_machines(json: Json = False) -> None:
+    """List the profiles in this home."""
+    profiles = onnx_eta.machines()
+    if json:
+        output.print_json(profiles)
+    else:
+        print(list_profiles(profiles) if profiles else "There is no profile yet. Make one: onnx-eta machine")
+
+
+def export(file: Path, machine: Annotated[str, Option(help="A profile's name.")] = "local") -> None:
+    """Write a profile as one file, to add on another host."""
+    profile = onnx_eta.export_machine(file, machine=machine)
+    print(plain(f"Wrote {profile.name}. On another host: onnx-eta machine add {shlex.quote(str(file))}"))
+
+
+def add(file: Path, name: Name = None) -> None:
+    """Keep another host's exported profile."""
+    profile = onnx_eta.add_machine(file, name=name)
+    print(f"Added {profile.name}. Predict for it: onnx-eta predict MODEL --machine {profile.name}")
+    output.complain("warning", profile.lacks)

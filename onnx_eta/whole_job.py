@@ -1,0 +1,51 @@
+"""From an empty home to a predictor for this machine, and a check of it on a real model."""
+
+import logging
+from dataclasses import dataclass
+from pathlib import Path
+
+import onnx
+
+from onnx_eta.collection import zoo
+from onnx_eta.collection.timing.measurement import Measurement
+from onnx_eta.errors import InputError, require_pipeline_extra
+from onnx_eta.features.hardware import PUBLISHED_CPUS
+from onnx_eta.features.quotas import usable_cores
+from onnx_eta.home import Home
+from onnx_eta.measuring import measure
+from onnx_eta.prediction import Prediction, predict
+from onnx_eta.registry.exported import ExportedPredictor
+
+log = logging.getLogger(__name__)
+
+_RESNET = Path(onnx.__file__).parent / "backend/test/data/light/light_resnet50.onnx"
+
+
+@dataclass(frozen=True)
+class CheckedPrediction(Prediction):
+    measurement: Measurement | None = None
+    """The same model and setting, timed afterwards and not stored. Only this machine has one."""
+
+
+def run(*, zoo_size: int = zoo.SIZE) -> list[CheckedPrediction]:
+    """Profile this machine, measure the zoo, train, register and export; then predict and time ResNet-50.
+
+    If the published runs are in the store, the predictions for their CPUs come first.
+    """
+    require_pipeline_extra()
+    if not 0 <= zoo_size <= zoo.LARGEST:
+        raise InputError(f"The zoo's size is {zoo_size}. Give a number from 0 to {zoo.LARGEST:,}.")
+    log.info("Starting the pipeline")
+    from onnx_eta.orchestration.launching import launch
+
+    home = Home.current()
+    version = launch("run", home, zoo_runs={"size": zoo_size}).output_for_node("registered_version")
+    log.info("Version %d is the champion. Checking it on ResNet-50, which is not in the zoo", version)
+    has_published = ExportedPredictor.champion(home).metadata["credit"]
+    elsewhere = predict(_RESNET, machine=list(PUBLISHED_CPUS) if has_published else [])
+    threads = sorted({1, usable_cores()})
+    here = zip(predict(_RESNET, threads=threads), measure(_RESNET, threads=threads), strict=True)
+    return [
+        *(CheckedPrediction(**vars(prediction)) for prediction in elsewhere),
+        *(CheckedPrediction(**vars(prediction), measurement=measurement) for prediction, measurement in here),
+    ]

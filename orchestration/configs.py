@@ -1,0 +1,40 @@
+"""What the launchpad asks of the assets that measure. The options are made from `MeasureOptions`."""
+
+from dataclasses import asdict, fields
+from typing import Any
+
+import dagster as dg
+from pydantic import Field, create_model
+
+from onnx_eta.collection import zoo
+from onnx_eta.collection.timing.options import MeasureOptions
+from onnx_eta.collection.timing.sweeps import sweep
+
+# Fewer rounds than `measure` has: for training, more models are worth more than exact ones.
+_DEFAULTS = asdict(MeasureOptions(rounds=5))
+_FIELDS: dict[str, Any] = {
+    option.name: (option.type, Field(_DEFAULTS[option.name], description=option.metadata["help"]))
+    for option in fields(MeasureOptions)
+}
+OptionsConfig: Any = create_model("OptionsConfig", __base__=dg.Config, **_FIELDS)
+
+
+class SweepConfig(dg.Config):
+    threads: list[int] = Field([1, 0], description="0 is all cores. If empty, the options' own count.")
+    variants: list[str] = Field([], description="Levels, or all. If empty, the options' own variant.")
+    options: OptionsConfig = OptionsConfig()
+
+    def settings(self) -> tuple[list[MeasureOptions], list[str]]:
+        return sweep(MeasureOptions(**self.options.model_dump()), self.threads, self.variants)
+
+
+class ZooConfig(SweepConfig):
+    size: int = Field(zoo.SIZE, ge=0, le=zoo.LARGEST, description="How many networks.")
+    seed: int = Field(0, ge=0, description="Another seed gives other networks.")
+
+
+class FolderConfig(SweepConfig):
+    folder: str = Field("", description="Searched for .onnx files. The default is ONNX_ETA_MODELS.")
+    shapes: dict[str, list[int]] = Field({}, description="As --shape, for the models with such an input.")
+    dims: dict[str, int] = Field({}, description="As --dim.")
+    values: dict[str, float] = Field({}, description="As --value.")
