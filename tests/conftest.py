@@ -12,7 +12,7 @@ settings.load_profile("seeded")
 
 
 def use_home(patch, path):
-    for setting in ("ONNX_ETA_PUBLISHED", "MLFLOW_TRACKING_URI", "DAGSTER_HOME"):
+    for setting in ("ONNX_ETA_PUBLISHED", "ONNX_ETA_MODELS", "MLFLOW_TRACKING_URI", "DAGSTER_HOME"):
         patch.delenv(setting, raising=False)
     patch.setenv("ONNX_ETA_HOME", str(path))
     return Home.current()

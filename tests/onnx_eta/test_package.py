@@ -12,8 +12,10 @@ FOLDERS = ["collection", "features", "kernels", "orchestration", "registry", "re
 
 def test_the_public_api_is_these_names():
     functions = "evaluate export_model import_runs inspect models predict promote run serve train ui"
+    functions += " add_machine export_machine machines measure profile_machine"
     results = "Evaluation ImportReport Inspection ModelVersion Prediction Score Servers SpecSheet"
-    errors = "InputError MissingExtraError NoChampionError OnnxEtaError"
+    results += " CheckedPrediction MachineProfile MeasureOptions Measurement"
+    errors = "BuildError InputError MissingExtraError NoChampionError OnnxEtaError"
     assert onnx_eta.__all__ == sorted(f"{functions} {results} {errors}".split())
     assert all(getattr(onnx_eta, name).__name__ == name for name in onnx_eta.__all__)
 
@@ -31,5 +33,6 @@ def test_the_wheel_has_every_module(tmp_path):
     expected |= {str(path.relative_to(ROOT)) for path in ROOT.glob("onnx_eta/**/*.py")} | {
         "onnx_eta/py.typed"
     }
+    expected |= {f"onnx_eta/kernels/native/{path.name}" for path in ROOT.glob("kernels/native/*")}
     with zipfile.ZipFile(next(tmp_path.glob("*.whl"))) as wheel:
         assert {name for name in wheel.namelist() if name.startswith("onnx_eta/")} == expected

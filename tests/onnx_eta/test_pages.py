@@ -5,7 +5,6 @@ import shutil
 
 import pytest
 from command_line import eventually, free_port
-from made_up_runs import flat_table
 from playwright.sync_api import expect, sync_playwright
 
 import onnx_eta
@@ -26,12 +25,10 @@ def page():
         yield page
 
 
-def test_materialize_all_makes_a_champion_that_mlflow_shows(page, home, tmp_path, monkeypatch):
-    flat_table(6).to_csv(tmp_path / "runs.csv")
-    monkeypatch.setenv("ONNX_ETA_PUBLISHED", str(tmp_path / "runs.csv"))
+def test_materialize_all_on_an_empty_home_makes_a_champion_that_mlflow_shows(page, home):
     with onnx_eta.ui(dagster_port=free_port(), mlflow_port=free_port()) as servers:
         page.goto(f"{servers.urls['Dagster']}/asset-groups")
         page.get_by_role("button", name="Materialize all").click()
-        eventually(home.champion.exists, seconds=600)
+        eventually(home.champion.exists, seconds=1500)
         page.goto(f"{servers.urls['MLflow']}/#/models/onnx-eta-catalog")
         expect(page.get_by_text("champion").first).to_be_visible(timeout=120_000)

@@ -1,12 +1,10 @@
 import json
 import shutil
-import subprocess
-import sys
 
 import numpy as np
 import pandas as pd
 import pytest
-from command_line import EPYC_FLAGS, free_port
+from command_line import EPYC_FLAGS, free_port, without_the_extra
 from command_line import onnx_eta as command
 from graphs import RESNET, save_model
 from made_up_runs import flat_table, true_ms
@@ -43,7 +41,6 @@ def test_one_entry_per_machine_thread_count_and_variant(trained):
     assert times["epyc", 1, "basic"] > times["epyc", 1, "enable_all"] > times["epyc", 2, "enable_all"]
 
 
-@pytest.mark.skipif(sys.platform != "linux", reason="only Linux describes its CPU")
 def test_the_default_is_this_machine(trained):
     assert onnx_eta.predict(RESNET)[0].machine == "local"
 
@@ -84,27 +81,18 @@ def test_work_that_no_feature_shows_widens_the_interval(trained, tmp_path):
     assert found.interval["average_ms"][1] > 200  # 4.3 GFLOPs
 
 
-def without_the_extra(*arguments):
-    hidden = [
-        "torch",
-        "dagster",
-        "mlflow",
-        "catboost",
-        "pandas",
-        "sklearn",
-        "scipy",
-        "matplotlib",
-        "filelock",
-    ]
-    script = (
-        f"import sys; sys.modules.update(dict.fromkeys({hidden})); from onnx_eta.cli.main import main; main()"
-    )
-    return subprocess.run([sys.executable, "-c", script, *arguments], capture_output=True, text=True)
-
-
 def test_the_base_install_predicts_and_says_what_needs_the_extra(trained):
     assert "light_resnet50.onnx" in without_the_extra("predict", RESNET, "--machine", "epyc").stdout
-    for arguments in (["train"], ["run"], ["import", "x"], ["evaluate", "x"], ["models"], ["serve"], ["ui"]):
+    for arguments in (
+        ["train"],
+        ["run"],
+        ["measure", RESNET, "--save"],
+        ["import", "x"],
+        ["evaluate", "x"],
+        ["models"],
+        ["serve"],
+        ["ui"],
+    ):
         result = without_the_extra(*arguments)
         assert result.returncode == 2
         assert 'pip install ".[pipeline]"' in result.stderr

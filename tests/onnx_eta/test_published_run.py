@@ -1,4 +1,4 @@
-"""The main job on the real data."""
+"""`make published`, on the real data."""
 
 import pytest
 from command_line import onnx_eta as command
@@ -7,9 +7,10 @@ from light_models import compare
 pytestmark = pytest.mark.slow
 
 
-def test_run_predicts_the_light_models_as_they_were_measured(published_archive, monkeypatch):
+def test_it_predicts_the_light_models_as_they_were_measured(published_archive, monkeypatch):
     monkeypatch.setenv("ONNX_ETA_PUBLISHED", str(published_archive))
-    assert "light_resnet50.onnx" in command("run").stdout
+    command("import", "--published")
+    command("train")
     results = compare(published_archive).values()
     assert sum(abs(found.average_ms / measured - 1) <= 0.25 for found, measured in results) >= 8
     assert [found.warnings for found, _ in results] == [[]] * 9

@@ -24,6 +24,13 @@ def onnx_eta(*arguments, status=0):
     return result
 
 
+def without_the_extra(*arguments):
+    hidden = "torch dagster mlflow catboost pandas pyarrow pydantic sklearn scipy matplotlib"
+    hide = f"import sys; sys.modules.update(dict.fromkeys({hidden.split()}))"
+    script = f"{hide}; from onnx_eta.cli.main import main; main()"
+    return subprocess.run([sys.executable, "-c", script, *arguments], capture_output=True, text=True)
+
+
 def free_port():
     with socket.create_server(("127.0.0.1", 0)) as server:
         return server.getsockname()[1]

@@ -1,6 +1,7 @@
 import pytest
 from made_up_runs import flat_table
 
+from onnx_eta.features.columns import PROBE_COLUMNS
 from onnx_eta.features.model_names import base_model_of, variant_of
 from onnx_eta.training.splits import validation_split
 
@@ -9,7 +10,12 @@ from onnx_eta.training.splits import validation_split
 def table():
     rows = flat_table(40).rename(columns={"run_id": "run"})
     models = base_model_of(rows["model"])
-    return rows.assign(variant=variant_of(rows["model"]), model=models, architecture=models)
+    return rows.assign(
+        variant=variant_of(rows["model"]),
+        model=models,
+        architecture=models,
+        **dict.fromkeys(PROBE_COLUMNS, 0.0),
+    )
 
 
 @pytest.fixture(scope="session")

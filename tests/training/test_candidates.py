@@ -3,6 +3,7 @@
 import pickle
 
 import numpy as np
+import pandas as pd
 import pytest
 import torch
 
@@ -74,6 +75,13 @@ def test_importance_finds_the_inputs_of_the_made_up_law(fits, split):
     importance = permutation_importance(fits["average_ms", "flops_rate"], split.train)
     assert next(iter(importance)) == "conv_flops"
     assert importance["Relu"] == 0 < importance["num_cores"]
+
+
+def test_a_few_own_runs_correct_their_machine_and_no_other(table):
+    own = table[(table["run"] == "3") & (table["variant"] == "enable_all")].assign(l2_cache_kb=768)
+    own = own.assign(float32_gmacs=50.0, int8_gmacs=100.0, triad_gbs=16.0, average_ms=1.8 * own["average_ms"])
+    fit = fit_candidate("average_ms", "mlp", Samples.of(pd.concat([table, own[:15]])))
+    assert max(error(fit, Samples.of(rows)) for rows in (own[15:], table)) < 0.1
 
 
 def test_a_chain_has_the_features_and_the_time_of_its_parts_added_up(table):

@@ -1,4 +1,6 @@
+import numpy as np
 import onnx
+import onnxruntime
 import pytest
 
 from onnx_eta import OnnxEtaError
@@ -27,6 +29,15 @@ def test_the_file_is_valid_and_agrees_with_the_trained_models(model, predictor, 
     onnx.checker.check_model(model, full_check=True)
     assert check_parity(model, predictor, split.unseen) < 1e-4
     assert b"site-packages" not in model.SerializeToString()
+
+
+def test_probes_are_an_optional_input(model):
+    session = onnxruntime.InferenceSession(model.SerializeToString())
+    assert [each.name for each in session.get_inputs()] == ["features", "cpu_provider", "variant"]
+    feeds = {"features": np.full((2, 140), 1e3), "cpu_provider": [["amd"]] * 2, "variant": [["basic"]] * 2}
+    (without,) = session.run(["min_ms"], feeds)
+    (given,) = session.run(["min_ms"], feeds | {"probes": np.array([[0, 0, 0], [1e-3] * 3])})
+    assert given[0] == without[0] == without[1] < given[1]
 
 
 def test_a_file_that_differs_is_refused(model, predictor, split, monkeypatch):
