@@ -61,7 +61,8 @@ def _collect(
 ) -> Collected:
     """What is stored already is passed over, so a collection resumes. What failed is tried again."""
     store, done = MeasuredRuns(home), 0
-    measured, passed_over, errors = 0, 0, []
+    measured, passed_over = 0, 0
+    errors: list[str] = []
     for batch in batches:
         log.info("Measuring models %d to %d of %d", done + 1, done := done + len(batch), total)
         subjects = [prepare(name, path, bindings) for name, path in batch.items()]

@@ -6,6 +6,7 @@ from onnx_eta.features.columns import FLOP_COLUMNS, OPERATOR_COLUMNS
 from onnx_eta.features.inspection import Inspection
 
 _SLOW_FLOPS_PER_MS = 2e7  # a third of what one core does on a large product
+_SLOW_COMPARISONS_PER_MS = 1e5  # each may miss the cache
 _MAY_BE_LOW = "so the estimate may be low. The interval is wider for it."
 
 
@@ -29,12 +30,15 @@ def blind_spots(inspection: Inspection) -> list[BlindSpot]:
     counted = sum(inspection.features[column] for column in FLOP_COLUMNS)
     if inspection.macs is None:
         spots.append(BlindSpot(f"The amount of work is not known from the file, {_MAY_BE_LOW}", longer=2))
-    elif (missing := 2 * inspection.macs - counted) > 0.1 * counted:
+    if (missing := 2 * (inspection.macs or inspection.assumed_macs or 0) - counted) > 0.1 * counted:
         warning = (
             f"The FLOP features leave out {missing / (missing + counted):.0%} of this model's arithmetic "
             f"(that of loops and of integer, fused or recurrent operators), {_MAY_BE_LOW}"
         )
         spots.append(BlindSpot(warning, extra_ms=missing / _SLOW_FLOPS_PER_MS))
+    if comparisons := sum(each.operations or 0 for each in inspection.layers if "::TreeEnsemble" in each.op):
+        warning = f"No feature counts the {comparisons:,} comparisons of its trees, {_MAY_BE_LOW}"
+        spots.append(BlindSpot(warning, extra_ms=comparisons / _SLOW_COMPARISONS_PER_MS))
     if any(op.startswith("com.microsoft::QLinear") for op in inspection.operators):
         warning = (
             "The published runs undercount the FLOPs of models that are quantised this way, so the estimate "

@@ -3,7 +3,8 @@
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from functools import cache
+from typing import Any, NamedTuple, cast
 
 import numpy.typing as npt
 from onnx import TensorProto, helper
@@ -20,7 +21,28 @@ RANDOM_OPERATORS = {
     "RandomUniformLike",
 }
 
-_SUB_BYTE_BITS = {"INT4": 4, "UINT4": 4, "FLOAT4E2M1": 4, "INT2": 2, "UINT2": 2, "STRING": 0, "UNDEFINED": 0}
+# Stands for a size that is not known, among the known ones of a shape that is used as a value.
+OPEN = -(2**62)
+
+_SUB_BYTE_BITS = {"INT2": 2, "INT4": 4, "FLOAT4": 4, "FLOAT6": 6, "STRING": 0, "UNDEFINED": 0}
+
+
+class UnknownSizeError(Exception):
+    """A rule needed a size that is not known."""
+
+
+class MisfitError(Exception):
+    """A node's operands contradict each other."""
+
+
+@cache
+def bits_of(dtype: int) -> int:
+    name = TensorProto.DataType.Name(dtype).replace("UINT", "INT").partition("E2M")[0].partition("E3M")[0]
+    return (
+        _SUB_BYTE_BITS[name]
+        if name in _SUB_BYTE_BITS
+        else 8 * helper.tensor_dtype_to_np_dtype(dtype).itemsize
+    )
 
 
 @dataclass(eq=False, slots=True)
@@ -30,28 +52,68 @@ class Tensor:
     shape: Shape | None = None
     constant: bool = False
     value: npt.NDArray[Any] | None = None  # kept only where it is small enough to steer a shape
+    partial: npt.NDArray[Any] | None = None  # in place of a value that is `OPEN` in places
+    items: "tuple[Tensor, ...] | None" = None  # of a sequence whose length is known
+    # The model's inputs, and constants that could not be read, for want of which the value is unknown.
+    depends_on: "tuple[Tensor, ...]" = field(default=(), repr=False)
+    weights: "tuple[Tensor, ...]" = field(default=(), repr=False)  # those that a constant was made of
     producer: "Node | None" = field(default=None, repr=False)
-    consumers: "list[Node]" = field(default_factory=list, repr=False)
+    consumers: "dict[Node, None]" = field(default_factory=dict, repr=False)  # a set that keeps its order
+    stored: bool = False  # a constant of the file, not one that was folded
     pinned: bool = False  # a graph's output, which no rewrite may remove
+
+    def copy(self) -> "Tensor":
+        """What is known of it, apart from its place in a graph."""
+        return Tensor(
+            "", self.dtype, self.shape, False, self.value, self.partial, self.items, self.depends_on
+        )
 
     @property
     def dims(self) -> tuple[int, ...] | None:
         """The shape, if all of it is known."""
-        if self.shape is None or None in self.shape:
-            return None
-        return tuple(dim for dim in self.shape if dim is not None)
+        return None if self.shape is None or None in self.shape else cast("tuple[int, ...]", self.shape)
+
+    @property
+    def sized(self) -> bool:
+        return self.dims is not None if self.items is None else all(item.sized for item in self.items)
+
+    @property
+    def sizes(self) -> tuple[int, ...]:
+        """The shape, for a rule that needs all of it."""
+        if (dims := self.dims) is None:
+            raise UnknownSizeError
+        return dims
+
+    @property
+    def axes(self) -> Shape:
+        """The shape, for a rule that needs its rank."""
+        if self.shape is None:
+            raise UnknownSizeError
+        return self.shape
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.sizes) if self.items is None else sum(item.size for item in self.items)
+
+    @property
+    def bytes(self) -> int:
+        return -(-self.size * bits_of(self.dtype) // 8)
+
+    @property
+    def integers(self) -> list[int]:
+        """The value, for a rule that needs it."""
+        if self.value is None:
+            raise UnknownSizeError
+        return [int(element) for element in self.value.flat]
 
     @property
     def assumed_dims(self) -> tuple[int, ...]:
         """The shape with 1 for what is unknown, as the published features have it."""
-        return tuple(1 if dim is None else dim for dim in self.shape or ())
+        return self.dims or tuple(1 if dim is None else dim for dim in self.shape or ())
 
     @property
     def assumed_bytes(self) -> float:
-        bits = _SUB_BYTE_BITS.get(TensorProto.DataType.Name(self.dtype))
-        if bits is None:
-            bits = 8 * helper.tensor_dtype_to_np_dtype(self.dtype).itemsize
-        return math.prod(self.assumed_dims) * bits / 8
+        return math.prod(self.assumed_dims) * bits_of(self.dtype) / 8
 
     @property
     def scalar(self) -> float | None:
@@ -62,7 +124,7 @@ class Tensor:
 
     def made_by(self, op: str) -> "Node | None":
         """The producer, if it is an `op` whose result has no other use."""
-        private = len(set(self.consumers)) == 1 and not self.pinned
+        private = len(self.consumers) == 1 and not self.pinned
         return self.producer if private and self.producer and self.producer.op == op else None
 
 
@@ -76,9 +138,15 @@ class Node:
     inputs: list[Tensor]
     outputs: list[Tensor]
     attributes: dict[str, Any] = field(default_factory=dict)
-    subgraphs: "list[Graph]" = field(default_factory=list)
-    trips: int | None = 1  # how often a loop's body runs
+    version: int = 1  # of its domain's operator set
+    name: str = ""
+    passes: "Sequence[Pass]" = ()  # an If's two branches, or a loop's body for each set of shapes it gets
     removed: bool = False
+
+    @property
+    def subgraphs(self) -> "list[Graph]":
+        """Each graph that the file has inside this node, once."""
+        return [each.graph for each in self.passes[: 2 if self.op == "If" else 1]]
 
     @property
     def output(self) -> Tensor:
@@ -92,13 +160,12 @@ class Node:
 
     def set_inputs(self, inputs: Sequence[Tensor]) -> None:
         for tensor in self.inputs:
-            if not tensor.constant:
-                tensor.consumers.remove(self)
+            tensor.consumers.pop(self, None)
         self.inputs = list(inputs)
         # No rewrite asks who uses a constant, and a shared one can have thousands of users.
         for tensor in self.inputs:
             if not tensor.constant:
-                tensor.consumers.append(self)
+                tensor.consumers[self] = None
 
     def become(self, op: str, inputs: Sequence[Tensor], **attributes: Any) -> None:
         """Compute the same outputs another way, and remove the nodes that this leaves unused."""
@@ -112,10 +179,15 @@ class Node:
         if any(output.pinned for output in self.outputs):
             return False
         for output, replacement in zip(self.outputs, replacements, strict=False):
-            for consumer in dict.fromkeys(output.consumers):
+            for consumer in list(output.consumers):
                 consumer.set_inputs([replacement if used is output else used for used in consumer.inputs])
         _remove_unused(self.outputs)
         return self.removed
+
+
+class Pass(NamedTuple):
+    graph: "Graph"
+    runs: int | None  # None where that depends on the data
 
 
 def _remove_unused(tensors: Sequence[Tensor]) -> None:
@@ -141,20 +213,19 @@ class Graph:
         """The nodes of this graph and of every graph inside it."""
         for node in self.nodes:
             yield node
-            for subgraph in node.subgraphs:
+            for subgraph in node.subgraphs if node.passes else ():
                 yield from subgraph.all_nodes()
 
-    def add(self, op: str, inputs: Sequence[Tensor], outputs: Sequence[Tensor], **attributes: Any) -> Node:
-        node = Node(op, [], list(outputs), attributes)
-        node.set_inputs(inputs)
-        for output in outputs:
+    def add(self, node: Node) -> Node:
+        node.set_inputs(node.inputs)
+        for output in node.outputs:
             output.producer = node
         self._nodes.append(node)
         return node
 
     def derive(self, op: str, inputs: Sequence[Tensor], shape: Shape | None) -> Tensor:
         """Add a node with one new output, of its first input's type."""
-        return self.add(op, inputs, [Tensor("", inputs[0].dtype, shape)]).output
+        return self.add(Node(op, list(inputs), [Tensor("", inputs[0].dtype, shape)])).output
 
     def remove_unused(self) -> None:
         _remove_unused([output for node in self.nodes for output in node.outputs])

@@ -1,71 +1,99 @@
-"""The types and shapes of one node's outputs, by ONNX's own rules."""
+"""The shapes and types of a node's outputs, by ONNX's own rule for its operator and version."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Hashable
 from contextlib import suppress
-from functools import cache
+from functools import cache, lru_cache
+from typing import Any
 
+import numpy as np
 import onnx
-from onnx import TensorProto, helper, numpy_helper
+from onnx import helper, numpy_helper
 
-from onnx_eta.features.graph import Shape, Tensor
-from onnx_eta.features.standard_forms import STANDARD_FORMS
+from onnx_eta.errors import InputError
+from onnx_eta.features.graph import ABSENT, MisfitError, Node, Shape, Tensor
 
-_STANDARD_FORM_OPSET = 21
-
-
-def operator_name(node: onnx.NodeProto) -> str:
-    return node.op_type if node.domain in ("", "ai.onnx") else f"{node.domain}::{node.op_type}"
-
-
-def tensor_of(name: str, declared: onnx.TypeProto, dims: Mapping[str, int]) -> Tensor:
-    """A tensor of the declared type; `dims` gives the sizes of named dimensions."""
-    shape: Shape | None = None
-    if declared.tensor_type.HasField("shape"):
-        shape = tuple(
-            dim.dim_value if dim.HasField("dim_value") and dim.dim_value >= 0 else dims.get(dim.dim_param)
-            for dim in declared.tensor_type.shape.dim
-        )
-    return Tensor(name, declared.tensor_type.elem_type, shape)
-
-
-def infer_outputs(node: onnx.NodeProto, inputs: Sequence[Tensor], opsets: Mapping[str, int]) -> list[Tensor]:
-    """One tensor per named output. Raises `InferenceError` where the inputs contradict each other."""
-    op = operator_name(node)
-    if "::" in op and op in STANDARD_FORMS:
-        return _infer_as_standard(node, inputs)
-    named = {name: tensor for name, tensor in zip(node.input, inputs, strict=True) if name}
-    domain = op.rpartition("::")[0]
-    schema = _schema(node.op_type, opsets.get(domain, 1), domain)
-    types: dict[str, onnx.TypeProto] = {}
-    if schema and all(tensor.dtype for tensor in named.values()):
-        # ONNX Runtime runs some forms that the standard doesn't know. Their shapes stay open.
-        with suppress(onnx.checker.ValidationError):
-            types = onnx.shape_inference.infer_node_outputs(
-                schema,
-                node,
-                {name: helper.make_tensor_type_proto(t.dtype, t.shape) for name, t in named.items()},
-                {name: numpy_helper.from_array(t.value) for name, t in named.items() if t.value is not None},
-                opset_imports=[helper.make_opsetid(*opset) for opset in opsets.items()],
-            )
-    return [tensor_of(name, types.get(name, onnx.TypeProto()), {}) for name in node.output if name]
+_Operand = tuple[int, Shape | None, bytes | None] | None  # the type, the shape and the value
 
 
 @cache
-def _schema(op_type: str, opset: int, domain: str) -> onnx.defs.OpSchema | None:
+def schema_of(op: str, version: int) -> onnx.defs.OpSchema | None:
+    domain, _, name = op.rpartition("::")
     try:
-        return onnx.defs.get_schema(op_type, opset, domain)
+        return onnx.defs.get_schema(name, version, domain)
     except onnx.defs.SchemaError:
         # ONNX Runtime ran some operators, such as LayerNormalization, before the standard had them.
-        return onnx.defs.get_schema(op_type, domain) if onnx.defs.has(op_type, domain) else None
+        return onnx.defs.get_schema(name, domain) if onnx.defs.has(name, domain) else None
 
 
-def _infer_as_standard(node: onnx.NodeProto, inputs: Sequence[Tensor]) -> list[Tensor]:
-    form = STANDARD_FORMS[operator_name(node)]
-    operands = inputs[form.operands]
-    twin = helper.make_node(form.op, node.input[form.operands], node.output[:1])
-    accepted = onnx.defs.get_schema(form.op, _STANDARD_FORM_OPSET).attributes
-    twin.attribute.extend(attribute for attribute in node.attribute if attribute.name in accepted)
-    as_floats = [Tensor(operand.name, TensorProto.FLOAT, operand.shape) for operand in operands]
-    (result,) = infer_outputs(twin, as_floats, {"": _STANDARD_FORM_OPSET})
-    result.dtype = operands[0].dtype
-    return [result, *(Tensor(name) for name in node.output[1:] if name)]
+def node_proto(
+    schema: onnx.defs.OpSchema, inputs: list[str], outputs: list[str], given: Any
+) -> onnx.NodeProto:
+    """With those of the `given` attributes that the schema has."""
+    proto = helper.make_node(schema.name, inputs, outputs, domain=schema.domain)
+    accepted = schema.attributes
+    proto.attribute.extend(
+        helper.make_attribute(name, value)
+        for name, value in given
+        if name in accepted and value not in ((), [])
+    )
+    return proto
+
+
+def infer_outputs(node: Node) -> list[Tensor]:
+    if not schema_of(node.op, node.version) or not all(t.dtype or t is ABSENT for t in node.inputs):
+        return []
+    found = _inferred(
+        node.op,
+        node.version,
+        tuple(
+            (name, tuple(value) if isinstance(value, list) else value)
+            for name, value in node.attributes.items()
+        ),
+        tuple(
+            None if t is ABSENT else (t.dtype, t.shape, None if t.value is None else t.value.tobytes())
+            for t in node.inputs
+        ),
+        len(node.outputs),
+    )
+    return [Tensor("", dtype, shape) for dtype, shape in found]
+
+
+@lru_cache(maxsize=4096)  # networks repeat their layers
+def _inferred(
+    op: str,
+    version: int,
+    attributes: tuple[tuple[str, Hashable], ...],
+    operands: tuple[_Operand, ...],
+    output_count: int,
+) -> list[tuple[int, Shape | None]]:
+    schema = schema_of(op, version)
+    assert schema
+    if len(operands) < schema.min_input:
+        raise InputError(f"It has a malformed graph: a {op} node lacks an operand. Export the model again.")
+    inputs = [f"input {index}" if operand else "" for index, operand in enumerate(operands)]
+    outputs = [f"output {index}" for index in range(output_count)]
+    types, values = {}, {}
+    for name, operand in zip(inputs, operands, strict=True):
+        if operand:
+            dtype, shape, value = operand
+            types[name] = helper.make_tensor_type_proto(dtype, shape)
+            if value is not None:
+                array = np.frombuffer(value, helper.tensor_dtype_to_np_dtype(dtype))
+                values[name] = numpy_helper.from_array(array.reshape(Tensor("", dtype, shape).sizes))
+    opsets = [helper.make_opsetid(schema.domain, max(version, schema.since_version))]
+    found: dict[str, onnx.TypeProto] = {}
+    # ONNX Runtime runs some forms that the standard doesn't know. Their shapes stay open.
+    with suppress(onnx.checker.ValidationError):
+        try:
+            proto = node_proto(schema, inputs, outputs, attributes)
+            found = onnx.shape_inference.infer_node_outputs(
+                schema, proto, types, values, opset_imports=opsets
+            )
+        except onnx.shape_inference.InferenceError as error:
+            raise MisfitError(str(error).rpartition("Error] ")[2].strip().rstrip(".")) from None
+    return [_described(found[name].tensor_type) if name in found else (0, None) for name in outputs]
+
+
+def _described(found: onnx.TypeProto.Tensor) -> tuple[int, Shape | None]:
+    shape = tuple(dim.dim_value if dim.HasField("dim_value") else None for dim in found.shape.dim)
+    return found.elem_type, shape if found.HasField("shape") else None

@@ -1,18 +1,22 @@
 """Everything that is known of an ONNX file without running it."""
 
 from collections import Counter
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import onnx
 
 from onnx_eta.errors import InputError
-from onnx_eta.features.bindings import Bindings, bind_inputs
+from onnx_eta.features.annotations import Annotations
+from onnx_eta.features.bindings import Bindings, Interface, bind_inputs
 from onnx_eta.features.graph import Graph, Shape, Tensor
 from onnx_eta.features.graph_row import graph_row
-from onnx_eta.features.loading import load_model
-from onnx_eta.features.macs import count_macs, is_understood
-from onnx_eta.features.resolving import resolve
+from onnx_eta.features.layers import Layer, cost_of, count_parameters
+from onnx_eta.features.open_questions import assumed_count, open_questions
+from onnx_eta.features.operators import RULES
+from onnx_eta.features.reading.blocks import Block, opsets_of, read_blocks
+from onnx_eta.features.reading.loading import load_model
+from onnx_eta.features.resolving import Resolver
 from onnx_eta.features.rewrites import optimise
 
 
@@ -30,6 +34,17 @@ class Inspection:
     unknown: list[str]
     """Operators whose cost is not in the totals."""
     warnings: list[str]
+    assumed_macs: int | None = None
+    """In place of `macs` where that is None: the count under the assumptions that a warning states."""
+    operations: int | None = None
+    """Other arithmetic and comparisons, roughly."""
+    bytes: int | None = None
+    """What the layers read and write."""
+    parameters: int = 0
+    opsets: dict[str, int] = field(default_factory=dict)
+    sequences: dict[str, list[Shape | None]] = field(default_factory=dict)
+    """The items of each output that is a sequence of known length."""
+    layers: list[Layer] = field(default_factory=list, repr=False)
 
 
 @dataclass(frozen=True)
@@ -39,55 +54,71 @@ class Analysis:
     """Each with the nodes that use it."""
     assumed_sizes: list[str]
     """Those of the inspection's warnings that are about the inputs."""
+    interface: Interface
+    block: Block
+    graph: Graph
+    """After the `basic` optimisation."""
+    assumed_layers: list[Layer]
+    """The layers, with an assumption for each size that depends on the data."""
 
 
 def analyse(path: Path, bindings: Bindings) -> Analysis:
     model = load_model(path)
     try:
-        return _inspect(model, path, bindings)
+        return _analyse(model, path, bindings)
     except InputError as error:
-        raise InputError(f"{path}: {error}") from None
-    except (ArithmeticError, AttributeError, LookupError, TypeError, ValueError) as error:
+        raise InputError(f"{path}: {error}") from error.__cause__
+    except (ArithmeticError, AttributeError, LookupError, RuntimeError, TypeError, ValueError) as error:
         # A file can parse and still have nodes with missing operands, or types that don't exist.
         raise InputError(f"{path} has a malformed graph ({error!r}). Export or download it again.") from error
 
 
-def _inspect(model: onnx.ModelProto, path: Path, bindings: Bindings) -> Analysis:
-    inputs, assumed_sizes = bind_inputs(model.graph, bindings)
-    warnings = list(assumed_sizes)
-    graph = resolve(model, inputs, bindings.dims, path.parent)
-    macs = count_macs(graph)
+def _analyse(model: onnx.ModelProto, path: Path, bindings: Bindings) -> Analysis:
+    block, bound = read_blocks(model, path.parent), bind_inputs(model.graph, bindings)
+    annotations = Annotations(bound.dims, bound.resized)
+    graph = Resolver(annotations).resolve(block, bound.inputs)
+    layers, totals = cost_of(graph)
+    parameters, outputs = count_parameters(graph), dict(zip(block.outputs, graph.outputs, strict=True))
+    unknown = sorted({layer.op for layer in layers} - RULES.keys())
+    warnings = [*bound.warnings, *_about_operators(unknown, opsets_of(model)), *open_questions(graph)]
+
+    assumed_layers, assumed_macs = layers, None
+    if None in (totals.macs, totals.bytes):
+        resolver = Resolver(annotations, assuming=True)
+        assumed = resolver.resolve(block, bind_inputs(model.graph, bindings).inputs)
+        assumed_layers, assumed_totals = cost_of(assumed, costlier_branch=True)
+        if totals.macs is None and (assumed_macs := assumed_totals.macs) is not None:
+            warnings.append(assumed_count(assumed_macs, resolver.assumptions))
+
     optimise(graph)
-    operators = Counter(node.op for node in graph.all_nodes())
-    unknown = sorted(op for op in operators if not is_understood(op))
-    if unknown:
-        warnings.append(f"The cost of {', '.join(unknown)} is unknown, and is not in the totals.")
     inspection = Inspection(
         model=str(path),
         features=graph_row(graph),
-        macs=macs,
-        inputs={tensor.name: tensor.shape for tensor in inputs},
-        outputs={
-            info.name: tensor.shape for info, tensor in zip(model.graph.output, graph.outputs, strict=True)
-        },
-        operators=dict(operators.most_common()),
+        macs=totals.macs,
+        inputs={tensor.name: tensor.shape for tensor in bound.inputs},
+        outputs={name: tensor.shape for name, tensor in outputs.items()},
+        operators=dict(Counter(node.op for node in graph.all_nodes()).most_common()),
         unknown=unknown,
-        warnings=list(dict.fromkeys([*warnings, *_assumptions(graph)])),
+        warnings=list(dict.fromkeys(warnings)),
+        assumed_macs=assumed_macs,
+        operations=totals.operations,
+        bytes=totals.bytes,
+        parameters=parameters,
+        opsets=opsets_of(model),
+        sequences={name: [i.shape for i in t.items] for name, t in outputs.items() if t.items is not None},
+        layers=layers,
     )
-    return Analysis(inspection, inputs, list(dict.fromkeys(assumed_sizes)))
+    return Analysis(
+        inspection, bound.inputs, bound.warnings, Interface.of(model.graph), block, graph, assumed_layers
+    )
 
 
-def _assumptions(graph: Graph) -> list[str]:
-    nodes = list(graph.all_nodes())
-    assumptions = []
-    if unsized := [node for node in nodes if node.output.dims is None]:
-        assumptions.append(
-            f"The output sizes of {len(unsized)} of {len(nodes)} nodes, from a {unsized[0].op} on, "
-            "depend on the data or are unknown, and count as 1. If an input's value settles them, "
-            "pass --value NAME=N."
+def _about_operators(unknown: list[str], opsets: dict[str, int]) -> list[str]:
+    warnings = []
+    if unknown:
+        warnings.append(f"The cost of {', '.join(unknown)} is unknown, and is not in the totals.")
+    if (opset := opsets.get("ai.onnx", 0)) > (newest := onnx.defs.onnx_opset_version()):
+        warnings.append(
+            f"Opset {opset} was read as opset {newest}, the newest that onnx knows. Upgrade onnx."
         )
-    if any(node.op == "If" for node in nodes):
-        assumptions.append("An If depends on the data, so the features count both of its branches.")
-    if any(node.trips != 1 for node in nodes):
-        assumptions.append("The features count a loop's body once, however often it runs.")
-    return assumptions
+    return warnings

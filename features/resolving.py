@@ -1,149 +1,217 @@
 """Walk a model once, from bound inputs: infer every shape, and fold away what is constant."""
 
-from collections import ChainMap
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from graphlib import CycleError, TopologicalSorter
-from pathlib import Path
-
-import onnx
+from typing import Any
 
 from onnx_eta.errors import InputError
 from onnx_eta.features import control_flow
-from onnx_eta.features.constants import compute_values, read_constant, read_constant_node
-from onnx_eta.features.graph import ABSENT, RANDOM_OPERATORS, Graph, Tensor
-from onnx_eta.features.inference import infer_outputs, operator_name, tensor_of
-
-Scope = ChainMap[str, Tensor]
+from onnx_eta.features.annotations import Annotations
+from onnx_eta.features.folding import compute_values
+from onnx_eta.features.graph import (
+    ABSENT,
+    RANDOM_OPERATORS,
+    Graph,
+    MisfitError,
+    Node,
+    Tensor,
+    UnknownSizeError,
+)
+from onnx_eta.features.limits import FOLDED_ELEMENTS, MOST_REVISITED_NODES
+from onnx_eta.features.operators import RULES, rule_for
+from onnx_eta.features.reading.blocks import Block, Reference, Step
+from onnx_eta.features.reading.constants import as_weight, constant_of
 
 # ONNX Runtime keeps quantised weights quantised, to fuse them with their users later.
 _NEVER_FOLDED = {"DequantizeLinear", *RANDOM_OPERATORS}
-# The published graphs were converted to opset 21, which has these under their later names.
-_RENAMED = {"Upsample": "Resize", "Scatter": "ScatterElements"}
+_MOST_SOURCES = 8  # more would not help to name the input that settles something
 
 
-def resolve(model: onnx.ModelProto, inputs: Sequence[Tensor], dims: Mapping[str, int], folder: Path) -> Graph:
-    opsets = {"" if each.domain == "ai.onnx" else each.domain: each.version for each in model.opset_import}
-    return _Resolver(opsets, dims, folder).graph(model.graph, ChainMap({t.name: t for t in inputs}))
+class _Scope(dict[str, Tensor]):
+    """The names of one block, and through `outer` those around it."""
+
+    def __init__(self, outer: "_Scope | None", prefix: str, caller: Mapping[str, Any]) -> None:
+        super().__init__({"": ABSENT})
+        self.outer, self.prefix, self.caller = outer, prefix, caller
+
+    def __missing__(self, name: str) -> Tensor:
+        if self.outer is None:
+            raise InputError(f"The graph uses {name!r}, which nothing produces. Export the model again.")
+        return self.outer[name]
+
+    def inside(self, node: Node) -> "_Scope":
+        return _Scope(self, f"{node.name}/", self.caller)
 
 
 @dataclass
-class _Resolver:
-    opsets: Mapping[str, int]
-    dims: Mapping[str, int]
-    folder: Path
-    annotations: dict[str, onnx.TypeProto] = field(default_factory=dict)
-    speculative: int = 0  # depth inside graphs that may never run with these shapes
+class Resolver:
+    annotations: Annotations
+    assuming: bool = False
+    """Whether to go on from a size that the data decides, by assuming one."""
+    assumptions: list[str] = field(default_factory=list)
+    _visits_left: int = MOST_REVISITED_NODES
+    _folded_elements: int = 0
+    _speculative: int = 0  # depth inside graphs that may never run with these shapes
 
-    def graph(self, proto: onnx.GraphProto, scope: Scope) -> Graph:
+    def resolve(self, block: Block, inputs: Sequence[Tensor]) -> Graph:
+        self._visits_left += block.node_count
+        return self._graph(block, {tensor.name: tensor for tensor in inputs}, _Scope(None, "", {}))
+
+    def _graph(self, block: Block, arguments: Mapping[str, Tensor], scope: _Scope) -> Graph:
         graph = Graph()
-        graph.outputs = self._fill(graph, proto, scope)
+        graph.outputs = self._fill(graph, block, arguments, scope)
         for output in graph.outputs:
             output.pinned = True
         graph.remove_unused()
         return graph
 
-    def _fill(self, graph: Graph, proto: onnx.GraphProto, scope: Scope) -> list[Tensor]:
-        self.annotations.update({info.name: info.type for info in (*proto.value_info, *proto.output)})
-        for weight in proto.initializer:
-            scope[weight.name] = read_constant(weight.name, weight, self.folder)
-        for sparse in proto.sparse_initializer:
-            scope[sparse.values.name] = Tensor(
-                sparse.values.name, sparse.values.data_type, (*sparse.dims,), True
-            )
-        for node in _in_order(proto.node):
-            inputs = [_look_up(name, scope) for name in node.input]
-            outputs = self._node(graph, node, inputs, scope)
-            scope.update(zip(filter(None, node.output), outputs, strict=False))
-        return [_look_up(output.name, scope) for output in proto.output]
+    def _fill(
+        self, graph: Graph, block: Block, arguments: Mapping[str, Tensor], scope: _Scope
+    ) -> list[Tensor]:
+        self._visits_left -= len(block.steps) + 1
+        scope.update(block.constants)
+        scope.update(arguments)
+        for step in block.steps:
+            inputs = [scope[name] for name in step.inputs]
+            attributes = _with_callers(step.attributes, scope.caller)
+            node = Node(step.op, inputs, [], attributes, step.version, scope.prefix + step.name)
+            for name, output in zip(step.outputs, self._step(graph, block, step, node, scope), strict=False):
+                if name:
+                    scope[name] = output
+        return [scope[name] for name in block.outputs]
 
-    def _node(self, graph: Graph, node: onnx.NodeProto, inputs: list[Tensor], scope: Scope) -> list[Tensor]:
-        op = operator_name(node)
-        if op == "Constant":
-            return [read_constant_node(node, self.folder)]
-        attributes = {each.name: onnx.helper.get_attribute_value(each) for each in node.attribute}
-        if op == "If" and inputs[0].value is not None:
-            branch = attributes["then_branch" if inputs[0].value.item() else "else_branch"]
-            return self._fill(graph, branch, scope.new_child())
-        if op in control_flow.OPERATORS:
-            subgraphs, outputs, trips = control_flow.OPERATORS[op](
-                attributes, inputs, lambda body, arguments: self._subgraph(body, arguments, scope)
+    def _step(self, graph: Graph, block: Block, step: Step, node: Node, scope: _Scope) -> list[Tensor]:
+        if step.function and step.op not in RULES:
+            arguments = dict.fromkeys(step.function.inputs, ABSENT) | dict(
+                zip(step.function.inputs, node.inputs, strict=False)
             )
-            # What a body reads from outside must outlive the rewrites of the outer graph.
-            for name in _names_read(node) - set(node.input):
-                scope.get(name, Tensor("")).pinned = True
-            added = graph.add(op, inputs, outputs)
-            added.subgraphs, added.trips = subgraphs, trips
-            return outputs
+            inner = _Scope(None, f"{node.name}/", step.function.defaults | node.attributes)
+            return self._fill(graph, step.function, arguments, inner)
+        if step.op == "Constant":
+            return [constant_of(step.outputs[0], node.attributes)]
+        if step.op == "If" and node.inputs[0].value is not None:
+            branch = node.attributes["then_branch" if node.inputs[0].value.item() else "else_branch"]
+            return self._fill(graph, branch, {}, scope.inside(node))
 
-        outputs = self._infer(node, inputs)
-        if op not in RANDOM_OPERATORS:
-            compute_values(node, inputs, outputs, self.opsets)
-        foldable = op not in _NEVER_FOLDED and "::" not in op and all(tensor.constant for tensor in inputs)
-        if foldable or all(output.constant for output in outputs):
-            for output in outputs:
-                output.constant = True
-        else:
-            graph.add(_RENAMED.get(op, op), inputs, outputs).attributes = attributes
+        # What a body reads from outside must outlive the rewrites of the graph around it.
+        captured = [scope[name] for body in step.blocks for name in sorted(body.captured)]
+        for tensor in captured:
+            tensor.pinned = True
+        node.outputs = [ABSENT] * len(step.outputs)
+        found = [*self._outputs(node, scope)[: len(step.outputs)]]
+        found += [Tensor("") for _ in step.outputs[len(found) :]]
+        for name, output in zip(step.outputs, found, strict=True):
+            output.name = name
+        node.outputs = found
+        self._fold(node)
+        node.outputs = [output for output in found if output.name] or found
+        self.annotations.complete(node, block, step.op not in RULES)
+        if self.assuming and not all(output.sized for output in node.outputs):
+            self._assume_sizes(node)
+        if sources := _sources([*node.inputs, *captured]):
+            for output in node.outputs:
+                output.depends_on = sources if output.value is None else ()
+        if not _becomes_constant(node):
+            graph.add(node)
+        return found
+
+    def _outputs(self, node: Node, scope: _Scope) -> Sequence[Tensor]:
+        try:
+            if node.op in control_flow.OPERATORS:
+                return control_flow.OPERATORS[node.op](node, _Bodies(self, node, scope))
+            outputs = rule_for(node.op).outputs(node)
+            if any(size and size < 0 for output in outputs for size in output.shape or ()):
+                raise MisfitError("its output would have a negative size")
+        except UnknownSizeError:
+            return [Tensor("", node.operand(0).dtype)] if "Sequence" not in node.op else []
+        except MisfitError as error:
+            if self._speculative or self.assuming:
+                return []
+            shapes = ", ".join(
+                str(list(t.shape)) for t in node.inputs if t.shape is not None and t is not ABSENT
+            )
+            raise InputError(
+                f"The {node.op} node {node.name!r} can't take the shapes {shapes}: {error}. "
+                "Check --shape and --dim against what the model was exported for."
+            ) from None
         return outputs
 
-    def _subgraph(self, body: onnx.GraphProto, arguments: Sequence[Tensor], scope: Scope) -> Graph:
-        self.speculative += 1
-        graph = self.graph(
-            body, scope.new_child({i.name: t for i, t in zip(body.input, arguments, strict=False)})
-        )
-        self.speculative -= 1
-        return graph
+    def _fold(self, node: Node) -> None:
+        if not node.passes:
+            compute_values(node)
+        if node.output.value is not None:
+            self._folded_elements += node.output.value.size
+            FOLDED_ELEMENTS.check(self._folded_elements)
 
-    def _infer(self, node: onnx.NodeProto, inputs: Sequence[Tensor]) -> list[Tensor]:
+    def _assume_sizes(self, node: Node) -> None:
+        if node.passes or not all(tensor.sized for tensor in node.inputs):
+            return
+        at_most = rule_for(node.op).at_most
+        if at_most:
+            shapes, manner = at_most(node), "gives its most"
+        elif node.op not in RULES:
+            shapes, manner = [node.operand(0).shape or ()] * len(node.outputs), "keeps its input's shape"
+        elif node.output.shape is not None:
+            shapes, manner = [output.assumed_dims for output in node.outputs], "has 1 for each open size"
+        else:
+            return
+        for output, shape in zip(node.outputs, shapes, strict=False):
+            if not output.sized:
+                output.dtype, output.shape = output.dtype or node.operand(0).dtype, shape
+        self.assumptions.append(f"{node.op} {node.name!r} {manner}, {list(node.output.assumed_dims)}")
+
+
+@dataclass
+class _Bodies:
+    """The resolver, as the control flow of one node sees it."""
+
+    resolver: Resolver
+    node: Node
+    scope: _Scope
+
+    @property
+    def may_repeat(self) -> bool:
+        return self.resolver._visits_left > 0 and self.resolver._folded_elements < FOLDED_ELEMENTS.most / 2
+
+    def assume(self, assumption: str) -> bool:
+        if self.resolver.assuming:
+            self.resolver.assumptions.append(f"{self.node.op} {self.node.name!r} {assumption}")
+        return self.resolver.assuming
+
+    def resolve(self, attribute: str, arguments: Sequence[Tensor], *, certain: bool) -> Graph:
+        body = self.node.attributes[attribute]
+        self.resolver._speculative += not certain
         try:
-            outputs = infer_outputs(node, inputs, self.opsets)
-            if any(dim < 0 for output in outputs for dim in output.assumed_dims):
-                raise onnx.shape_inference.InferenceError("its output would have a negative size")
-        except onnx.shape_inference.InferenceError as error:
-            if not self.speculative:
-                shapes = ", ".join(str(list(tensor.shape)) for tensor in inputs if tensor.shape is not None)
-                raise InputError(
-                    f"The {node.op_type} node {node.name or node.output[0]!r} can't take the shapes "
-                    f"{shapes}: {error}. Check --shape and --dim against what the model was exported for."
-                ) from None
-            outputs = [Tensor(name) for name in node.output if name]
-        # The file's own annotations may be stale, so they only fill what inference left open.
-        return [
-            tensor_of(output.name, self.annotations[output.name], self.dims)
-            if output.shape is None and output.name in self.annotations
-            else output
-            for output in outputs
-        ]
+            named = dict(zip(body.inputs, arguments, strict=True))
+            return self.resolver._graph(body, named, self.scope.inside(self.node))
+        finally:
+            self.resolver._speculative -= not certain
 
 
-def _look_up(name: str, scope: Scope) -> Tensor:
-    try:
-        return scope[name] if name else ABSENT
-    except KeyError:
-        raise InputError(
-            f"The graph uses {name!r}, which nothing produces. Export the model again."
-        ) from None
-
-
-def _names_read(node: onnx.NodeProto) -> set[str]:
-    """A node's inputs, and every name that the graphs inside it use."""
-    names = set(node.input)
-    for attribute in node.attribute:
-        if attribute.type == onnx.AttributeProto.GRAPH:
-            names.update((output.name for output in attribute.g.output), *map(_names_read, attribute.g.node))
-    return names
-
-
-def _in_order(nodes: Sequence[onnx.NodeProto]) -> list[onnx.NodeProto]:
-    """Producers before consumers. The standard asks for this order, but not every exporter keeps it."""
-    makers = {name: index for index, node in enumerate(nodes) for name in node.output if name}
-    needs = {
-        i: sorted(makers[name] for name in _names_read(node) if name in makers)
-        for i, node in enumerate(nodes)
+def _with_callers(attributes: dict[str, Any], caller: Mapping[str, Any]) -> dict[str, Any]:
+    """A copy, in which a function's references have their values. One without a value is left out."""
+    return {
+        name: caller[value.name] if isinstance(value, Reference) else value
+        for name, value in attributes.items()
+        if not isinstance(value, Reference) or value.name in caller
     }
-    try:
-        return [nodes[index] for index in TopologicalSorter(needs).static_order()]
-    except CycleError as error:
-        name = nodes[error.args[1][0]].output[0]
-        raise InputError(f"The graph has a cycle through {name!r}. Export the model again.") from None
+
+
+def _sources(tensors: Sequence[Tensor]) -> tuple[Tensor, ...]:
+    sources: tuple[Tensor, ...] = ()
+    for tensor in tensors:
+        if tensor.depends_on is not sources and tensor.depends_on and len(sources) < _MOST_SOURCES:
+            sources = tuple(dict.fromkeys(sources + tensor.depends_on)) if sources else tensor.depends_on
+    return sources
+
+
+def _becomes_constant(node: Node) -> bool:
+    foldable = node.op in RULES and node.op not in _NEVER_FOLDED and "::" not in node.op and not node.passes
+    if foldable and all(tensor.constant for tensor in node.inputs):
+        weights = tuple(dict.fromkeys(weight for tensor in node.inputs for weight in tensor.weights))
+        for output in node.outputs:
+            output.constant, output.weights = True, weights
+        # A file may hold a weight as its shape and one value. A mask's shape is computed instead.
+        if node.op == "ConstantOfShape" and node.inputs[0].stored:
+            as_weight(node.output)
+    return all(output.constant for output in node.outputs)

@@ -19,10 +19,14 @@ _MODULES = {
     "collection.import_report": ["ImportReport"],
     "collection.timing.measurement": ["Measurement"],
     "collection.timing.options": ["MeasureOptions"],
+    "covering": ["coverage"],
     "errors": ["BuildError", "InputError", "MissingExtraError", "NoChampionError", "OnnxEtaError"],
     "evaluation": ["Evaluation", "evaluate"],
+    "features.coverage": ["Coverage", "OperatorCoverage"],
     "features.hardware": ["SpecSheet"],
     "features.inspection": ["Inspection"],
+    "features.layers": ["Layer"],
+    "features.operators.custom": ["register_operator"],
     "features.profiles": ["MachineProfile"],
     "features.scores": ["Score"],
     "measuring": ["measure"],
@@ -39,6 +43,7 @@ if TYPE_CHECKING:
     from onnx_eta.collection.import_report import ImportReport as ImportReport
     from onnx_eta.collection.timing.measurement import Measurement as Measurement
     from onnx_eta.collection.timing.options import MeasureOptions as MeasureOptions
+    from onnx_eta.covering import coverage as coverage
     from onnx_eta.errors import BuildError as BuildError
     from onnx_eta.errors import InputError as InputError
     from onnx_eta.errors import MissingExtraError as MissingExtraError
@@ -46,8 +51,12 @@ if TYPE_CHECKING:
     from onnx_eta.errors import OnnxEtaError as OnnxEtaError
     from onnx_eta.evaluation import Evaluation as Evaluation
     from onnx_eta.evaluation import evaluate as evaluate
+    from onnx_eta.features.coverage import Coverage as Coverage
+    from onnx_eta.features.coverage import OperatorCoverage as OperatorCoverage
     from onnx_eta.features.hardware import SpecSheet as SpecSheet
     from onnx_eta.features.inspection import Inspection as Inspection
+    from onnx_eta.features.layers import Layer as Layer
+    from onnx_eta.features.operators.custom import register_operator as register_operator
     from onnx_eta.features.profiles import MachineProfile as MachineProfile
     from onnx_eta.features.scores import Score as Score
     from onnx_eta.measuring import measure as measure

@@ -41,8 +41,8 @@ def inspect(
     dims: Mapping[str, int] | None = None,
     values: Mapping[str, float] | None = None,
 ) -> Inspection:
-    """The features, shapes and multiply-accumulates of an ONNX file."""
-    return analyse(Path(model), Bindings(shapes or {}, dims or {}, values or {})).inspection
+    """The shapes, costs and features of an ONNX file, for each layer and in total."""
+    return analyse(Path(model), Bindings(shapes or {}, dims or {}, values or {}, resizable=True)).inspection
 
 
 def predict(

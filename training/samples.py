@@ -10,7 +10,14 @@ import numpy as np
 import numpy.typing as npt
 import pandas as pd
 
-from onnx_eta.features.columns import GRAPH_COLUMNS, PROBE_COLUMNS, SPEC_COLUMNS, TARGETS, VARIANTS
+from onnx_eta.features.columns import (
+    CPU_COLUMNS,
+    GRAPH_COLUMNS,
+    PROBE_COLUMNS,
+    SPEC_COLUMNS,
+    TARGETS,
+    VARIANTS,
+)
 
 Array = npt.NDArray[np.float64]
 Indices = npt.NDArray[np.int64]
@@ -30,6 +37,8 @@ LABEL_BOUNDS = {
     "max_ms": (0.0, 5.0),
 }
 
+_CPU = [SETTING_COLUMNS.index(column) for column in CPU_COLUMNS]
+_FEW = 0.02
 _LEAST_OWN_SHARE = 0.2
 _SMALLEST_RATIO = 1e-4  # a timer's resolution can make a spread exactly zero
 
@@ -68,7 +77,14 @@ class Samples:
     @property
     def emphasis(self) -> Array:
         """The weights, with a user's few own runs raised so that the published ones don't drown them."""
-        weights, own = self.weights, self.settings[self.setting, PROBED] > 0
+        weights, cpu = (
+            self.weights,
+            np.unique(self.settings[:, _CPU], axis=0, return_inverse=True)[1][self.setting],
+        )
+        # A machine without a compiler has no probes, and is known by how few its runs are.
+        own = (self.settings[self.setting, PROBED] > 0) | (
+            np.bincount(cpu, weights)[cpu] < _FEW * weights.sum()
+        )
         boost = _LEAST_OWN_SHARE * weights[~own].sum() / max(weights[own].sum(), 1)
         return np.where(own, max(boost, 1) * weights, weights)
 

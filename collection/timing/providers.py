@@ -34,7 +34,7 @@ def settled(options: MeasureOptions) -> tuple[MeasureOptions, list[str]]:
     """The options with nothing left open, and a warning if a provider was passed over."""
     available = onnxruntime.get_available_providers()
     present = [name for name, preset in PRESETS.items() if preset.runtime_name in available]
-    wanted = options.fallback if options.provider == "auto" else [options.provider]
+    wanted: list[str] = [*options.fallback] if options.provider == "auto" else [options.provider]
     chosen = next((name for name in wanted if name in present), None)
     if chosen is None:
         raise InputError(

@@ -81,7 +81,7 @@ class Worker:
         try:
             error, result = reply.result()
         except (EOFError, pickle.UnpicklingError):
-            raise WorkerError(_cause_of_end(self.process.wait())) from None
+            raise WorkerError(_cause_of_end(self.process.wait() or 0)) from None
         if error:
             raise WorkerError(f"ONNX Runtime could not run it: {error}")
         return result

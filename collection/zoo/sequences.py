@@ -60,11 +60,10 @@ def encoder(net: Network) -> None:
         )
     x = layer_norm(net, net.node("Add", x, net.weight(*x.shape)))
     for _ in range(net.scaled(2, 12)):
-        for block in (
-            lambda y: _attention(net, y, mask),
-            lambda y: linear(net, linear(net, y, 4 * width, "Gelu"), width),
-        ):
-            x = net.node("Add", x, block(layer_norm(net, x) if sees else x))
+        for attends in (True, False):
+            y = layer_norm(net, x) if sees else x
+            y = _attention(net, y, mask) if attends else linear(net, linear(net, y, 4 * width, "Gelu"), width)
+            x = net.node("Add", x, y)
             x = x if sees else layer_norm(net, x)
     net.output(x)
 

@@ -20,8 +20,13 @@ _STAGES: list[list[tuple[str, Rewrite]]] = [
 ]
 
 
+# The published graphs were converted to opset 21, which has these under their later names.
+LATER_NAMES = {"Upsample": "Resize", "Scatter": "ScatterElements"}
+
+
 def optimise(graph: Graph) -> None:
     for node in graph.nodes:
+        node.op = LATER_NAMES.get(node.op, node.op)
         for subgraph in node.subgraphs:
             optimise(subgraph)
     for stage in _STAGES:

@@ -41,6 +41,7 @@ def _is_attention_projection(x: Tensor, bias_add: Node) -> bool:
     return any(
         tensor.producer
         and tensor.producer.op == "LayerNormalization"
+        and len(tensor.consumers) == 4
         and Counter(user.op for user in tensor.consumers) == {"MatMul": 3, "Add": 1}
         for tensor in (x, *residuals)
     )

@@ -12,7 +12,7 @@ _LARGEST_SHARED_CONSTANT = 8
 def merge_repeated_nodes(graph: Graph) -> None:
     seen: dict[Hashable, Node] = {}
     for node in graph.nodes:
-        if node.removed or node.subgraphs or node.op in RANDOM_OPERATORS:
+        if node.removed or node.passes or node.op in RANDOM_OPERATORS:
             continue
         key = (
             node.op,
@@ -36,7 +36,9 @@ def give_each_user_a_dequantizer(graph: Graph) -> None:
     for node in graph.nodes:
         if node.op == "DequantizeLinear":
             shared = node.output
-            for user in shared.consumers[0 if shared.pinned else 1 :]:
-                own = graph.add(node.op, node.inputs, [Tensor("", shared.dtype, shared.shape)]).output
-                index = user.inputs.index(shared)
+            uses = [
+                (user, i) for user in shared.consumers for i, used in enumerate(user.inputs) if used is shared
+            ]
+            for user, index in uses[0 if shared.pinned else 1 :]:
+                own = graph.add(Node(node.op, node.inputs, [shared.copy()], node.attributes)).output
                 user.set_inputs([*user.inputs[:index], own, *user.inputs[index + 1 :]])

@@ -33,7 +33,9 @@ def sink_through_unbind(graph: Graph, node: Node) -> bool:
     ):
         return False
     whole = _permutation(first)
-    if any(len(part.consumers[0].output.assumed_dims) != len(whole) - 1 for part in split.outputs):
+    if any(
+        len(user.output.assumed_dims) != len(whole) - 1 for part in split.outputs for user in part.consumers
+    ):
         return False
     unbound = whole.pop(split.attributes.get("axis", 0))
     first.bypass(first.inputs[0])

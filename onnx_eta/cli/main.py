@@ -6,7 +6,7 @@ import sys
 
 from typer import Typer
 
-from onnx_eta.cli import measuring, output, predicting, profiling, serving, training
+from onnx_eta.cli import inspecting, measuring, output, predicting, profiling, serving, training
 from onnx_eta.errors import OnnxEtaError
 from onnx_eta.reporting.terminal import plain
 
@@ -18,7 +18,8 @@ app = Typer(
     rich_markup_mode=None,  # the boxed help cuts long flags short
 )
 app.command()(predicting.predict)
-app.command()(predicting.inspect)
+app.command()(inspecting.inspect)
+app.command()(inspecting.coverage)
 app.command()(measuring.measure)
 app.command()(training.run)
 app.command("import")(training.import_runs)

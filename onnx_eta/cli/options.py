@@ -16,6 +16,8 @@ Variants = Annotated[
     Option(help="disable_all, basic, extended, enable_all (the default) or all. Repeatable."),
 ]
 Json = Annotated[bool, Option("--json", help="Print JSON.")]
+Csv = Annotated[bool, Option("--csv", help="Print CSV.")]
+Markdown = Annotated[bool, Option("--markdown", help="Print Markdown.")]
 Shapes = Annotated[
     list[str] | None, Option("--shape", metavar="NAME=1x3x224x224", help="An input's shape. Repeatable.")
 ]
@@ -25,6 +27,11 @@ Dims = Annotated[
 Values = Annotated[
     list[str] | None, Option("--value", metavar="NAME=16000", help="A scalar input's value. Repeatable.")
 ]
+
+
+def require_one_format(*chosen: bool) -> None:
+    if sum(chosen) > 1:
+        raise InputError("Only one format can be printed. Give one of the flags, such as --json.")
 
 
 def bindings(shapes: list[str] | None, dims: list[str] | None, values: list[str] | None) -> dict[str, Any]:

@@ -3,16 +3,15 @@
 import json
 import sys
 from collections.abc import Iterable, Sequence
-from dataclasses import asdict
+from dataclasses import fields
 from datetime import datetime
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from onnx_eta.features.columns import FLOP_COLUMNS, SIZE_COLUMNS
 from onnx_eta.reporting.terminal import milliseconds, plain, table
 
 if TYPE_CHECKING:
-    from onnx_eta import CheckedPrediction, Evaluation, Inspection, Measurement, ModelVersion, Prediction
+    from onnx_eta import CheckedPrediction, Evaluation, Measurement, ModelVersion, Prediction
 
 
 def complain(kind: str, messages: Iterable[str]) -> None:
@@ -22,18 +21,21 @@ def complain(kind: str, messages: Iterable[str]) -> None:
 
 def print_json(result: object) -> None:
     def encode(value: Any) -> object:
-        return value.isoformat() if isinstance(value, datetime) else asdict(value)
+        if isinstance(value, datetime):
+            return value.isoformat()
+        return {each.name: getattr(value, each.name) for each in fields(value)}
 
     print(json.dumps(result, indent=2, default=encode))
 
 
-def _short_names(results: "Sequence[Prediction | Measurement]") -> dict[str, str]:
-    names = {each.model: Path(each.model).name for each in results}
+def short_names(models: Iterable[str]) -> dict[str, str]:
+    """Each file without its folder, unless two would then look alike."""
+    names = {model: Path(model).name for model in models}
     return names if len(set(names.values())) == len(names) else {model: model for model in names}
 
 
 def print_predictions(predictions: "Sequence[Prediction]") -> None:
-    names = _short_names(predictions)
+    names = short_names(each.model for each in predictions)
     rows = [
         [
             names[each.model],
@@ -51,7 +53,7 @@ def print_predictions(predictions: "Sequence[Prediction]") -> None:
 
 
 def print_measurements(measurements: "Sequence[Measurement]") -> None:
-    names = _short_names(measurements)
+    names = short_names(each.model for each in measurements)
     times = ["min", "p50", "average", "p90", "p99", "max", "stddev", "load"]
     rows = [
         [
@@ -100,26 +102,6 @@ def print_warnings(results: "Sequence[Prediction | Measurement]") -> None:
             if {getattr(each, key) for each in affected} != {getattr(each, key) for each in results}
         ]
         complain("warning", ["".join(subjects) + warning])
-
-
-def print_inspection(inspection: "Inspection") -> None:
-    tensors = [
-        [
-            kind,
-            name,
-            "?" if shape is None else "x".join("?" if dim is None else str(dim) for dim in shape) or "scalar",
-        ]
-        for kind, shapes in (("input", inspection.inputs), ("output", inspection.outputs))
-        for name, shape in shapes.items()
-    ]
-    totals = [
-        ["multiply-accumulates", "unknown" if inspection.macs is None else f"{inspection.macs:,}"],
-        *([column, f"{inspection.features[column]:,}"] for column in FLOP_COLUMNS),
-        *([column, f"{inspection.features[column]:,.3f}"] for column in SIZE_COLUMNS),
-    ]
-    print(table(["tensor", "name", "shape"], tensors, text_columns=3), end="\n\n")
-    print(table(["total", "amount"], totals), end="\n\n")
-    print(table(["operator (after basic optimisation)", "nodes"], inspection.operators.items()))
 
 
 def print_evaluation(evaluation: "Evaluation") -> None:

@@ -1,10 +1,9 @@
-"""The commands that take a model."""
+"""The `predict` command."""
 
 from dataclasses import replace
-from pathlib import Path
 from typing import Annotated, Any
 
-from typer import Argument, Exit, Option
+from typer import Exit, Option
 
 import onnx_eta
 from onnx_eta.cli import output
@@ -27,19 +26,6 @@ from onnx_eta.features.profile_store import LOCAL
 
 def _spec(help: str) -> Any:
     return Option(help=f"Spec sheet: {help}")
-
-
-def inspect(
-    model: Annotated[Path, Argument(help="An ONNX file.")],
-    shape: Shapes = None,
-    dim: Dims = None,
-    value: Values = None,
-    json: Json = False,
-) -> None:
-    """Show a model's shapes, work and features."""
-    inspection = onnx_eta.inspect(model, **bindings(shape, dim, value))
-    (output.print_json if json else output.print_inspection)(inspection)
-    output.complain("warning", inspection.warnings)
 
 
 def predict(

@@ -7,10 +7,14 @@ from pandera.pandas import DataFrameSchema
 
 from onnx_eta.collection.runs import Runs
 from onnx_eta.features import schemas, tables
+from onnx_eta.features.columns import OPERATOR_COLUMNS
+from onnx_eta.features.coverage import Coverage, Usage, operator_matrix
+from onnx_eta.features.model_names import base_model_of
 from onnx_eta.features.profile_store import ProfileStore
 from onnx_eta.home import Home
 from onnx_eta.orchestration.previews import records, table_metadata
 from onnx_eta.reporting import plots
+from onnx_eta.reporting.graphs import coverage_matrix
 
 
 @dg.asset(kinds={"pandas"})
@@ -35,6 +39,24 @@ def training_table(
     """A row per run that is trained on: its graph, its hardware, its variant and the four targets."""
     table = tables.training_table(collected_runs.rows, graph_table, hardware_table)
     return dg.Output(table, metadata=table_metadata(table, plots.latency_against_flops(table)))
+
+
+@dg.asset(kinds={"pandas"})
+def operator_coverage(collected_runs: Runs, graph_table: pd.DataFrame) -> dg.Output[pd.DataFrame]:
+    """What `onnx-eta coverage` shows, for the run store: a row per operator and a column per model."""
+    models = collected_runs.rows.assign(model=base_model_of(collected_runs.rows["model"])).drop_duplicates(
+        "model"
+    )
+    graphs = collected_runs.graphs.loc[models["graph"]].to_dict("records")
+    usages = {model: Usage.of_features(row) for model, row in zip(models["model"], graphs, strict=True)}
+    trained_on = [op for op in OPERATOR_COLUMNS if graph_table[op].any()]
+    found = Coverage(list(usages), operator_matrix(usages, trained_on))
+    header, rows = coverage_matrix(found, {model: model for model in usages}, for_people=False)
+    matrix = pd.DataFrame(rows, columns=header)
+    summary = records(matrix.iloc[:, : -len(usages)])
+    return dg.Output(
+        matrix, metadata={"dagster/row_count": len(matrix), "models": len(usages), "operators": summary}
+    )
 
 
 def _schema_check(asset: dg.AssetsDefinition, schema: DataFrameSchema) -> dg.AssetChecksDefinition:

@@ -1,8 +1,5 @@
 from contextlib import suppress
 
-import numpy as np
-import onnx
-import onnxruntime
 import pytest
 from graphs import LIGHT, RESNET, save_model
 from hypothesis import given
@@ -38,7 +35,7 @@ def test_an_open_leading_dimension_is_one_with_a_warning(dynamic):
         ({"dims": {"M": 1}}, "no such dimension. Choose from: L, N"),
         ({"shapes": {"z": [1]}}, "no such input. Choose from: x"),
         ({"shapes": {"x": [1, 8]}}, "NxLx8, which 1x8 does not fit"),
-        ({"shapes": {"x": [1, 2, 9]}}, "does not fit"),
+        ({"shapes": {"x": [1, 2, 9]}}, "can't take the shapes"),
         ({"shapes": {"x": [1, 2, 8]}, "dims": {"L": 3}}, "does not fit"),
         ({"dims": {"L": 0}}, "must be from 1"),
         ({"dims": {"L": 2}, "values": {"x": 1}}, "inputs with one element"),
@@ -58,6 +55,8 @@ def test_bad_bindings_name_their_cause(dynamic, binding, message):
         (b"version https://git-lfs.github.com/spec/v1\n", "Git LFS pointer"),
         (b"<!DOCTYPE html><html>", "web page"),
         (b"PK\x03\x04\x00\x00", "PyTorch checkpoint"),
+        (b"\x80\x02\x8a\nl\xfc", "PyTorch checkpoint"),
+        (b"\x10\0\0\0\0\0\0\0{", "safetensors"),
         (None, "does not exist"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
@@ -128,26 +127,6 @@ def test_a_custom_operator_is_named_and_the_rest_is_counted(tmp_path):
     )
     found = onnx_eta.inspect(path)
     assert (found.macs, found.unknown, found.outputs) == (64, ["my::Op"], {"y": (1, 8)})
-
-
-def test_external_weights_are_not_needed(tmp_path):
-    model = onnx.load(save_model(tmp_path, DYNAMIC, w=(8, 4)))
-    onnx.save(model, tmp_path / "big.onnx", save_as_external_data=True, location="weights", size_threshold=0)
-    (tmp_path / "weights").unlink()
-    assert onnx_eta.inspect(tmp_path / "big.onnx", dims={"L": 1}).macs == 32
-
-
-@given(*[st.integers(1, 3)] * 5, st.integers(8, 20))
-def test_convolutions_agree_with_onnx_runtime(
-    tmp_path_factory, groups, kernel, stride, dilation, batch, size
-):
-    """With ones everywhere and no padding, the output's sum is the number of multiply-accumulates."""
-    text = f"""g (float[N,{2 * groups},H,H] x) => (float[N,?,?,?] y)
-        {{y = Conv<group={groups}, strides=[{stride},1], dilations=[1,{dilation}]>(x, w)}}"""
-    path = save_model(tmp_path_factory.mktemp("conv"), text, w=np.ones((3 * groups, 2, kernel, kernel), "f"))
-    (y,) = onnxruntime.InferenceSession(path).run(None, {"x": np.ones((batch, 2 * groups, size, size), "f")})
-    found = onnx_eta.inspect(path, dims={"N": batch, "H": size})
-    assert (found.outputs["y"], found.macs, found.features["conv_flops"]) == (y.shape, y.sum(), 2 * y.sum())
 
 
 @given(st.integers(0, 10**6), st.integers(0, 255), st.booleans())

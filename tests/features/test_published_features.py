@@ -55,7 +55,7 @@ def test_the_tables_have_the_published_dimensions(published):
     hardware = HARDWARE_SCHEMA(tables.hardware_table(published.rows))
     training = TRAINING_SCHEMA(tables.training_table(published.rows, graphs, hardware))
     assert (len(OPERATOR_COLUMNS), len(GRAPH_COLUMNS)) == (127, 133)
-    assert (len(graphs), graphs["architecture"].nunique(), hardware.shape) == (2256, 691, (16, 8))
+    assert (len(graphs), graphs["architecture"].nunique(), hardware.shape) == (2256, 691, (16, 1 + 8 + 3))
     assert len(training) == 136_836
     # Its own `_extended` row has 2.36 G.
     assert set(training.loc[training["model"] == "resnet50-caffe2-v1-9", "conv_flops"]) == {8174272512}

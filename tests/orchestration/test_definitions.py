@@ -54,6 +54,15 @@ def test_train_leaves_each_table_checked_and_previewed_for_the_ui(trained, table
     assert check.evaluation.passed
 
 
+def test_train_leaves_the_coverage_of_the_run_store(trained):
+    with dg.DagsterInstance.from_config(str(dagster_home(trained))) as instance:
+        event = instance.get_latest_materialization_event(dg.AssetKey("operator_coverage"))
+    metadata = event.asset_materialization.metadata
+    conv = next(row.data for row in metadata["operators"].records if row.data["operator"] == "Conv")
+    assert (metadata["models"].value, conv["models"], conv["status"]) == (80, 80, "seen in training")
+    assert 0 < conv["work_share"] < 1
+
+
 def test_a_failed_training_leaves_the_champion(trained, monkeypatch):
     def fail(*_):
         raise OSError("No space left on device")

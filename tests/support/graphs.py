@@ -5,6 +5,8 @@ from pathlib import Path
 import numpy as np
 import onnx
 import onnx.parser
+import onnxruntime
+from onnx import helper
 
 LIGHT = Path(onnx.__file__).parent / "backend/test/data/light"
 RESNET = LIGHT / "light_resnet50.onnx"
@@ -29,3 +31,34 @@ def save_model(folder, text, opset=21, **weights):
     folder.mkdir(exist_ok=True)
     onnx.save(model, folder / "model.onnx")
     return folder / "model.onnx"
+
+
+def one_node(folder, op, operands, attributes, opset=21, outputs=1):
+    """The file and its feeds. An operand is a shape for floats, an array or None; the first is the input."""
+    arrays = {
+        f"in{index}": np.ones(operand, "f") if isinstance(operand, tuple) else np.asarray(operand)
+        for index, operand in enumerate(operands)
+        if operand is not None
+    }
+    domain, _, name = op.rpartition("::")
+    inputs = ["" if operand is None else f"in{index}" for index, operand in enumerate(operands)]
+    node = helper.make_node(name, inputs, [f"out{i}" for i in range(outputs)], domain=domain, **attributes)
+    fed = arrays.pop("in0")
+    graph = helper.make_graph(
+        [node],
+        "g",
+        [helper.make_tensor_value_info("in0", helper.np_dtype_to_tensor_dtype(fed.dtype), fed.shape)],
+        [onnx.ValueInfoProto(name=name) for name in node.output],
+        [onnx.numpy_helper.from_array(array, name) for name, array in arrays.items()],
+    )
+    opsets = [helper.make_opsetid(*each) for each in {"": opset, "com.microsoft": 1, "ai.onnx.ml": 3}.items()]
+    onnx.save(helper.make_model(graph, opset_imports=opsets, ir_version=10), folder / "model.onnx")
+    return folder / "model.onnx", {"in0": fed}
+
+
+def runtime_shapes(path, feeds):
+    options = onnxruntime.SessionOptions()
+    options.log_severity_level, options.intra_op_num_threads = 4, 1
+    session = onnxruntime.InferenceSession(path, options)
+    results = zip(session.get_outputs(), session.run(None, feeds), strict=True)
+    return {output.name: array.shape for output, array in results}

@@ -1,0 +1,35 @@
+"""The shapes that a file notes for its tensors. They may be stale, so they only stand in for a rule."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import onnx
+
+from onnx_eta.features.graph import Node, Shape
+from onnx_eta.features.reading.blocks import Block
+
+
+@dataclass
+class Annotations:
+    dims: Mapping[str, int]
+    """The sizes of named dimensions."""
+    resized: bool
+    """Whether an input is larger than the file says, or than the 1 that exporters trace an open size with."""
+
+    def complete(self, node: Node, block: Block, has_no_rule: bool) -> None:
+        for output in node.outputs:
+            if output.shape is not None or output.items is not None or output.name not in block.annotations:
+                continue
+            noted = block.annotations[output.name].tensor_type
+            output.dtype = output.dtype or noted.elem_type
+            if noted.HasField("shape"):
+                is_trusted = has_no_rule and all(tensor.sized for tensor in node.inputs)
+                output.shape = self._shape(noted.shape) if is_trusted else (None,) * len(noted.shape.dim)
+
+    def _shape(self, noted: onnx.TensorShapeProto) -> Shape:
+        follows_inputs = any(dim.dim_param in self.dims for dim in noted.dim)
+        if self.resized and not follows_inputs:
+            return (None,) * len(noted.dim)
+        return tuple(
+            dim.dim_value if dim.dim_value > 0 else self.dims.get(dim.dim_param) for dim in noted.dim
+        )

@@ -1,0 +1,13 @@
+"""The table of cost rules, by "domain::Op", or "Op" in the standard domain."""
+
+from onnx_eta.features.operators import classical, runtime, standard
+from onnx_eta.features.operators.rule import Rule
+
+RULES: dict[str, Rule] = standard.RULES | classical.RULES | runtime.RULES
+
+# Of an operator without a rule, only the bytes are known.
+_NO_RULE = Rule(outputs=lambda node: [])
+
+
+def rule_for(op: str) -> Rule:
+    return RULES.get(op, _NO_RULE)

@@ -1,0 +1,65 @@
+"""Rules that users add."""
+
+from collections.abc import Callable, Sequence
+from typing import Any, TypeVar
+
+from onnx_eta.errors import InputError
+from onnx_eta.features.graph import ABSENT, Node, Tensor
+from onnx_eta.features.operators import RULES
+from onnx_eta.features.operators.rule import Rule, nothing, same_shape
+
+T = TypeVar("T")
+OfOperands = Callable[[list[Any], dict[str, Any]], T]
+
+
+def register_operator(
+    name: str,
+    *,
+    macs: OfOperands[int] | None = None,
+    operations: OfOperands[int] | None = None,
+    shapes: OfOperands[Sequence[Sequence[int | None]]] | None = None,
+) -> None:
+    """Give the operator "domain::Op" a cost rule, for the rest of this process.
+
+    Each function takes the inputs' shapes (None for one that is left out) and the node's attributes.
+    `macs` counts multiply-accumulates and `operations` other arithmetic; both are 0 by default. `shapes`
+    gives a shape for each output; by default there is one, like the first input.
+    """
+    domain, _, op = name.rpartition("::")
+    if not op or (not domain and "." in op):
+        raise InputError(f"Can't read the operator {name!r}. Write it like 'com.example::MyOp'.")
+
+    def call(function: OfOperands[Any], node: Node, convert: Callable[[Any], T]) -> T:
+        inputs = [None if tensor is ABSENT else tensor.sizes for tensor in node.inputs]
+        try:
+            return convert(function(inputs, {key: _plain(value) for key, value in node.attributes.items()}))
+        except Exception as error:
+            raise InputError(
+                f"The rule that was registered for {name} failed on {node.name!r}: {error!r}"
+            ) from error
+
+    def outputs(node: Node) -> list[Tensor]:
+        found = call(shapes, node, lambda given: list(map(tuple, given))) if shapes else None
+        return (
+            same_shape(node)
+            if found is None
+            else [Tensor("", node.operand(0).dtype, shape) for shape in found]
+        )
+
+    RULES[op if domain in ("", "ai.onnx") else name] = Rule(
+        macs=(lambda node: call(macs, node, int)) if macs else nothing,
+        operations=(lambda node: call(operations, node, int)) if operations else nothing,
+        outputs=outputs,
+    )
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, list):
+        return list(map(_plain, value))
+    return (
+        value.decode(errors="replace")
+        if isinstance(value, bytes)
+        else value.value
+        if isinstance(value, Tensor)
+        else value
+    )

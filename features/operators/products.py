@@ -1,0 +1,86 @@
+"""Convolutions, matrix products and recurrent layers: the operators that have multiply-accumulates."""
+
+from collections.abc import Hashable
+from math import prod
+
+from onnx import TensorProto
+
+from onnx_eta.features.graph import MisfitError, Node, Tensor
+from onnx_eta.features.inference import infer_outputs
+from onnx_eta.features.operators.rule import Rule, require_equal, shaped
+
+
+def _convolved(node: Node) -> list[Tensor]:
+    image, weights = node.inputs[:2]
+    if image.shape and weights.dims:
+        groups = node.attributes.get("group", 1)
+        channels = weights.dims[0] if node.op == "ConvTranspose" else weights.dims[1] * groups
+        require_equal("axes", len(image.shape), len(weights.dims))
+        require_equal("channels", image.shape[1], channels)
+    outputs = infer_outputs(node)
+    if outputs and 0 in (outputs[0].shape or ())[2:]:
+        raise MisfitError("its kernel is larger than its input")
+    return outputs
+
+
+def _multiplied(node: Node) -> list[Tensor]:
+    left, right = node.inputs[:2]
+    if left.shape and right.shape and len(left.shape) == len(right.shape) == 2:
+        depth = left.shape[0 if node.attributes.get("transA") else 1]
+        require_equal("features", depth, right.shape[1 if node.attributes.get("transB") else 0])
+    return infer_outputs(node)
+
+
+def _einsum_macs(node: Node) -> int:
+    """Pair by pair from the left, as ONNX Runtime does; a label that nothing else has is summed out first."""
+    terms, arrow, result = node.attributes["equation"].decode().replace(" ", "").partition("->")
+    operands: list[dict[Hashable, int]] = []
+    for term, tensor in zip(terms.split(","), node.inputs, strict=True):
+        before, _, after = term.partition("...")
+        broadcast_axes = range(len(before) + len(after) - len(tensor.sizes), 0)
+        operands.append(dict(zip([*before, *broadcast_axes, *after], tensor.sizes, strict=True)))
+    kept = {
+        label
+        for operand in operands
+        for label in operand
+        if not isinstance(label, str) or (label in result if arrow else terms.count(label) == 1)
+    }
+    macs, left = 0, operands[0]
+    for index, right in enumerate(operands[1:], 2):
+        needed = kept.union(*operands[index:]) | (left.keys() & right.keys())
+        both = {
+            label: max(left.get(label, 0), right.get(label, 0)) for label in (left | right).keys() & needed
+        }
+        macs += prod(both.values())
+        left = {label: both[label] for label in both.keys() & kept.union(*operands[index:])}
+    return macs
+
+
+def _recurred(node: Node) -> list[Tensor]:
+    sequence, weights, recurrence = node.inputs[:3]
+    # ONNX Runtime's quantised LSTM has its weights transposed.
+    axis = 1 if "::" in node.op else 2
+    first, second, features = sequence.shape or (None,) * 3
+    directions, hidden = weights.axes[0], recurrence.axes[axis]
+    require_equal("features", features, weights.axes[axis])
+    if node.attributes.get("layout"):
+        steps, state = (first, second, directions, hidden), (first, directions, hidden)
+    else:
+        steps, state = (first, directions, second, hidden), (directions, second, hidden)
+    return [shaped(sequence.dtype or TensorProto.FLOAT, *shape) for shape in (steps, state, state)]
+
+
+def _steps(node: Node) -> int:
+    return prod(node.inputs[0].sizes[:2])
+
+
+CONV = Rule(macs=lambda node: node.output.size * prod(node.inputs[1].sizes[1:]), outputs=_convolved)
+CONV_TRANSPOSE = Rule(
+    macs=lambda node: node.inputs[0].size * prod(node.inputs[1].sizes[1:]), outputs=_convolved
+)
+MATMUL = Rule(macs=lambda node: node.output.size * node.inputs[0].sizes[-1], outputs=_multiplied)
+GEMM = Rule(macs=lambda node: node.inputs[0].size * node.output.sizes[-1], outputs=_multiplied)
+EINSUM = Rule(macs=_einsum_macs)
+RECURRENT = Rule(
+    macs=lambda node: _steps(node) * (node.inputs[1].size + node.inputs[2].size), outputs=_recurred
+)

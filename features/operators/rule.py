@@ -1,0 +1,104 @@
+"""What is known of an operator, and the small parts that rules are made of."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+
+from onnx import TensorProto
+
+from onnx_eta.features.graph import ABSENT, MisfitError, Node, Shape, Tensor, bits_of
+from onnx_eta.features.inference import infer_outputs
+
+Count = Callable[[Node], int]
+Outputs = Callable[[Node], Sequence[Tensor]]
+
+_TWIN_OPSET = 22
+
+
+def nothing(node: Node) -> int:
+    return 0
+
+
+def all_operands(node: Node) -> int:
+    return sum(tensor.bytes for tensor in (*node.inputs, *node.outputs))
+
+
+@dataclass(frozen=True)
+class Rule:
+    """Each part may use `Tensor.sizes` and its like freely: where one is unknown, so is the result."""
+
+    macs: Count = nothing
+    """Multiply-accumulates of convolutions and matrix products, without bias."""
+    operations: Count = nothing
+    """All other arithmetic and comparisons, roughly."""
+    bytes: Count = all_operands
+    """What it reads and writes."""
+    outputs: Outputs = infer_outputs
+    """Their types and shapes. Raises `MisfitError` where the operands contradict each other."""
+    at_most: Callable[[Node], Sequence[Shape]] | None = None
+    """The largest outputs, if their sizes can depend on the data."""
+
+
+def elementwise(operations: int) -> Rule:
+    return Rule(operations=lambda node: operations * node.output.size)
+
+
+def over_input(operations: int) -> Rule:
+    return Rule(operations=lambda node: operations * node.inputs[0].size)
+
+
+def _what_it_returns(node: Node) -> int:
+    returned = sum(output.size for output in node.outputs)
+    read = -(-returned * bits_of(node.inputs[0].dtype) // 8)
+    return read + sum(tensor.bytes for tensor in (*node.inputs[1:], *node.outputs))
+
+
+VIEW = Rule(bytes=nothing)
+COPY = Rule()
+LOOKUP = Rule(bytes=_what_it_returns)
+
+
+def shaped(like: Tensor | int, *shape: int | None) -> Tensor:
+    """A tensor of a type, or of another's type."""
+    return Tensor("", like if isinstance(like, int) else like.dtype, shape)
+
+
+def same_shape(node: Node) -> list[Tensor]:
+    return [Tensor("", node.inputs[0].dtype, node.inputs[0].shape)]
+
+
+def same_shape_as(dtype: Callable[[Node], int]) -> Outputs:
+    return lambda node: [Tensor("", dtype(node), node.inputs[0].shape)]
+
+
+def require_equal(what: str, given: int | None, wanted: int | None) -> None:
+    if given is not None and wanted is not None and given != wanted:
+        raise MisfitError(f"its weights are for {wanted} {what}, not {given}")
+
+
+def like(op: str, rule: Rule, operands: slice = slice(1), dtype: Callable[[Node], int] | None = None) -> Rule:
+    """For a fused or quantised operator that has the shape and the work of `op` on some of its operands."""
+
+    def twin(node: Node) -> Node:
+        inputs = [t if t is ABSENT else Tensor("", TensorProto.FLOAT, t.shape) for t in node.inputs[operands]]
+        if node.attributes.get("channels_last"):
+            batch, *space, channels = inputs[0].axes
+            inputs[0].shape = (batch, channels, *space)
+        return Node(op, inputs, node.outputs[:1], node.attributes, _TWIN_OPSET)
+
+    def outputs(node: Node) -> list[Tensor]:
+        (result,) = rule.outputs(twin(node))
+        result.dtype = dtype(node) if dtype else node.inputs[operands][0].dtype
+        if node.attributes.get("channels_last"):
+            batch, channels, *space = result.axes
+            result.shape = (batch, *space, channels)
+        return [result]
+
+    return Rule(lambda node: rule.macs(twin(node)), lambda node: rule.operations(twin(node)), outputs=outputs)
+
+
+def with_outputs(rule: Rule, outputs: Outputs) -> Rule:
+    return replace(rule, outputs=outputs)
+
+
+def each(operators: str, rule: Rule, domain: str = "") -> dict[str, Rule]:
+    return {f"{domain}::{op}" if domain else op: rule for op in operators.split()}

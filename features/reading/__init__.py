@@ -1,0 +1,1 @@
+"""From an ONNX file to its graphs, as plain objects without weights."""

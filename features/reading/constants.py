@@ -1,0 +1,63 @@
+"""Read the small tensors that shapes depend on. Of a weight, only the shape and the type are read."""
+
+import math
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import onnx
+from onnx import TensorProto, helper, numpy_helper
+
+from onnx_eta.errors import InputError
+from onnx_eta.features.graph import Tensor
+
+# Shapes and indices are integers. The only floats that steer a shape are scales and range limits.
+LARGEST_INTEGER_TENSOR = 4096
+_LARGEST_FLOAT_TENSOR = 8
+_INDEX_TYPES = {TensorProto.INT64, TensorProto.INT32, TensorProto.BOOL}
+_NEVER_WEIGHTS = {TensorProto.INT64, TensorProto.BOOL, TensorProto.STRING}
+
+
+def is_small(tensor: Tensor) -> bool:
+    limit = LARGEST_INTEGER_TENSOR if tensor.dtype in _INDEX_TYPES else _LARGEST_FLOAT_TENSOR
+    return tensor.dims is not None and math.prod(tensor.dims) <= limit and tensor.dtype != TensorProto.STRING
+
+
+def as_weight(tensor: Tensor) -> Tensor:
+    tensor.weights = () if tensor.dtype in _NEVER_WEIGHTS else (tensor,)
+    return tensor
+
+
+def read_constant(proto: TensorProto | onnx.SparseTensorProto, folder: Path) -> Tensor:
+    stored = proto if isinstance(proto, TensorProto) else proto.values
+    tensor = Tensor(stored.name, stored.data_type, tuple(proto.dims), constant=True, stored=True)
+    if min(tensor.sizes, default=0) < 0:
+        raise InputError(f"The constant {tensor.name!r} has a negative size. Export the model again.")
+    if stored is proto and is_small(tensor):
+        if stored.data_location == TensorProto.EXTERNAL:
+            # Without a length, the whole file would be read.
+            place = {entry.key: entry.value for entry in stored.external_data} | {"length": str(tensor.bytes)}
+            stored.ClearField("external_data")
+            stored.external_data.extend(onnx.StringStringEntryProto(key=k, value=v) for k, v in place.items())
+        try:
+            tensor.value = numpy_helper.to_array(stored, base_dir=str(folder))
+        except (OSError, RuntimeError, ValueError, onnx.checker.ValidationError):
+            tensor.depends_on = (tensor,)  # its data is absent, or outside the model's folder
+    return as_weight(tensor)
+
+
+def constant_of(name: str, attributes: Mapping[str, Any]) -> Tensor:
+    """The output of a Constant node."""
+    ((kind, value),) = attributes.items()
+    if not isinstance(value, Tensor):
+        array = np.array(value, np.int64 if "int" in kind else np.float32 if "float" in kind else object)
+        value = Tensor(
+            "", helper.np_dtype_to_tensor_dtype(array.dtype), array.shape, constant=True, stored=True
+        )
+        value.value = array if is_small(value) else None
+        as_weight(value)
+    value.name = name
+    if value.size == 1:
+        value.weights = ()  # an epsilon or a factor
+    return value

@@ -1,0 +1,65 @@
+"""The commands that describe a file."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Exit, Option
+
+import onnx_eta
+from onnx_eta.cli import output
+from onnx_eta.cli.options import (
+    Csv,
+    Dims,
+    Json,
+    Markdown,
+    Models,
+    Shapes,
+    Values,
+    bindings,
+    require_one_format,
+)
+from onnx_eta.reporting.formats import as_csv, as_markdown
+from onnx_eta.reporting.graphs import coverage_matrix, inspection_text, layers_csv
+from onnx_eta.reporting.terminal import table
+
+
+def inspect(
+    model: Annotated[Path, Argument(help="An ONNX file.")],
+    shape: Shapes = None,
+    dim: Dims = None,
+    value: Values = None,
+    top: Annotated[int, Option(min=0, help="How many of the heaviest layers to show.")] = 10,
+    json: Json = False,
+    csv: Annotated[bool, Option("--csv", help="Print every layer as CSV.")] = False,
+) -> None:
+    """Show a model's shapes, parameters, multiply-accumulates and bytes, by layer and in total."""
+    require_one_format(json, csv)
+    inspection = onnx_eta.inspect(model, **bindings(shape, dim, value))
+    if json:
+        output.print_json(inspection)
+    else:
+        print(layers_csv(inspection) if csv else inspection_text(inspection, top))
+    output.complain("warning", inspection.warnings)
+
+
+def coverage(
+    models: Models,
+    shape: Shapes = None,
+    dim: Dims = None,
+    value: Values = None,
+    json: Json = False,
+    csv: Csv = False,
+    markdown: Markdown = False,
+) -> None:
+    """Show which of the models' operators the predictor knows, guesses or lacks."""
+    require_one_format(json, csv, markdown)
+    found = onnx_eta.coverage(models, **bindings(shape, dim, value))
+    if found.models and json:
+        output.print_json(found)
+    elif found.models:
+        matrix = coverage_matrix(found, output.short_names(found.models), for_people=not csv)
+        print(as_csv(*matrix) if csv else (as_markdown if markdown else table)(*matrix, text_columns=3))
+    output.complain("warning", found.warnings)
+    if found.errors:
+        output.complain("error", found.errors)
+        raise Exit(2)

@@ -1,0 +1,47 @@
+"""Which operators of some files the predictor knows. This works in the base install."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+from onnx_eta.arguments import several
+from onnx_eta.errors import InputError, NoChampionError
+from onnx_eta.features.bindings import Bindings, require_known
+from onnx_eta.features.columns import OPERATOR_COLUMNS
+from onnx_eta.features.coverage import Coverage, Usage, operator_matrix
+from onnx_eta.features.inspection import analyse
+from onnx_eta.home import Home
+from onnx_eta.registry.exported import ExportedPredictor
+
+
+def coverage(
+    models: str | Path | Sequence[str | Path],
+    *,
+    shapes: Mapping[str, Sequence[int]] | None = None,
+    dims: Mapping[str, int] | None = None,
+    values: Mapping[str, float] | None = None,
+) -> Coverage:
+    """A row for each operator of the models. A shape, dimension or value holds for those that have its name.
+
+    A model that can't be read is left out, with its reason in `errors`.
+    """
+    bindings = Bindings(shapes or {}, dims or {}, values or {}, shared=True, resizable=True)
+    usages, interfaces, warnings, errors = {}, [], [], []
+    for path in map(Path, several(models)):
+        try:
+            analysis = analyse(path, bindings)
+        except InputError as error:
+            errors.append(str(error))
+            continue
+        usages[str(path)] = Usage.of_file(analysis)
+        interfaces.append(analysis.interface)
+        warnings += [f"{path}: {warning}" for warning in analysis.assumed_sizes]
+    if not errors:
+        require_known(bindings, interfaces)
+    try:
+        trained_on = set(OPERATOR_COLUMNS) - set(
+            ExportedPredictor.champion(Home.current()).metadata["unseen_columns"]
+        )
+    except NoChampionError:
+        trained_on = set()
+        warnings.append("Nothing is trained yet, so no operator was seen in training. Run `onnx-eta run`.")
+    return Coverage(list(usages), operator_matrix(usages, trained_on), warnings, errors)

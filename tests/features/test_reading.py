@@ -1,0 +1,132 @@
+"""Weights that are large, absent or elsewhere, and files past a limit."""
+
+import subprocess
+import sys
+
+import numpy as np
+import onnx
+import pytest
+from graphs import RESNET, save_model
+from onnx import TensorProto, helper
+
+import onnx_eta
+from onnx_eta import InputError
+from onnx_eta.features import resolving
+from onnx_eta.features.limits import Limit
+from onnx_eta.features.reading.loading import load_model
+
+RESHAPED = "g (float[2,8] x) => (float[?,?] y) {r = Reshape(x, target) y = MatMul(r, w)}"
+
+
+def with_external_data(folder, location):
+    folder.mkdir()
+    model = onnx.load(save_model(folder, RESHAPED, target=np.array([4, 4]), w=(4, 3)))
+    onnx.save(model, folder / "model.onnx", save_as_external_data=True, location="data", size_threshold=0)
+    model = onnx.load(folder / "model.onnx", load_external_data=False)
+    for tensor in model.graph.initializer:
+        tensor.external_data[0].value = location
+    (folder / "model.onnx").write_bytes(model.SerializeToString())
+    return folder / "model.onnx"
+
+
+def test_a_shape_is_read_from_external_data(tmp_path):
+    assert onnx_eta.inspect(with_external_data(tmp_path / "m", "data")).macs == 48
+
+
+@pytest.mark.parametrize("location", ["../data", "{outside}", "link", "absent"])
+def test_data_outside_the_models_folder_is_not_read(tmp_path, location):
+    path = with_external_data(tmp_path / "m", location.format(outside=tmp_path / "data"))
+    (tmp_path / "m/data").rename(tmp_path / "data")
+    (tmp_path / "m/link").symlink_to(tmp_path / "data")
+    found = onnx_eta.inspect(path)
+    assert (found.macs, found.outputs) == (None, {"y": (None, 3)})
+    assert "The external data of 'target' would settle it" in found.warnings[0]
+
+
+def test_a_model_of_forty_gigabytes_needs_only_its_graph(tmp_path):
+    model = onnx.load(save_model(tmp_path, "g (float[1,100000] x) => (float[?,?] y) {y = MatMul(x, w)}"))
+    weight = model.graph.initializer.add(
+        name="w", data_type=TensorProto.FLOAT, dims=[10**5] * 2, data_location=1
+    )
+    weight.external_data.add(key="location", value="weights")
+    (tmp_path / "model.onnx").write_bytes(model.SerializeToString())
+    found = onnx_eta.inspect(tmp_path / "model.onnx")
+    assert (found.macs, found.parameters) == (10**10, 10**10)
+
+
+def test_weights_inside_the_file_are_skipped_and_all_else_is_kept(tmp_path):
+    model = onnx.load(RESNET)
+    large = onnx.numpy_helper.from_array(np.ones((300, 300), "f"), "large")
+    model.graph.initializer.append(large)
+    branch = helper.make_graph([helper.make_node("Constant", [], ["c"], value=large)], "branch", [], [])
+    model.graph.node.append(helper.make_node("Op", [], ["z"], body=branch, numbers=range(50_000), scale=0.5))
+    onnx.save(model, tmp_path / "m.onnx")
+    for tensor in (model.graph.initializer[-1], model.graph.node[-1].attribute[0].g.node[0].attribute[0].t):
+        tensor.ClearField("raw_data")
+    assert load_model(tmp_path / "m.onnx") == model
+
+
+def too_many_nodes(path):
+    node = onnx.GraphProto(node=[helper.make_node("Relu", ["x"], ["y"])]).SerializeToString()
+    model = onnx.load(save_model(path, "g (float[1] x) => (float[1] y) {y = Relu(x)}"))
+    model.graph.MergeFromString(node * 600_000)
+    onnx.save(model, path / "model.onnx")
+
+
+def nested(levels):
+    def write(path):
+        model = onnx.load(save_model(path, "g (bool x) => (bool y) {y = Not(x)}"))
+        graph = model.graph
+        for _ in range(levels):
+            graph = (
+                graph.node.add(op_type="If", input=["x"], output=["z"])
+                .attribute.add(name="then_branch", type=5)
+                .g
+            )
+        graph.name = "innermost"
+        (path / "model.onnx").write_bytes(model.SerializeToString())
+
+    return write
+
+
+def functions(calls):
+    def write(path):
+        bodies = [
+            f'<domain: "my", opset_import: ["my": 1]> F{n} (a) => (c) {{{calls(n)}}}' for n in range(28)
+        ]
+        save_model(path, "g (float[1] x) => (float[1] y) {y = my.F0(x)}\n" + "\n".join(bodies))
+
+    return write
+
+
+UNDER_A_CAP = """
+import resource, sys
+resource.setrlimit(resource.RLIMIT_DATA, (2**31, 2**31))
+from onnx_eta.cli.main import main
+main()
+"""
+
+
+@pytest.mark.parametrize(
+    ("write", "message"),
+    [
+        (too_many_nodes, "500,000 nodes"),
+        (functions(lambda n: f"b = my.F{n + 1}(a) c = my.F{n + 1}(b)"), "500,000 nodes"),
+        (functions(lambda n: "c = my.F0(a)"), "30 levels"),
+        (nested(31), "30 levels"),
+        (nested(200), "30 levels"),
+    ],
+)
+def test_a_file_past_a_limit_is_refused_under_a_memory_cap(tmp_path, write, message):
+    write(tmp_path)
+    command = [sys.executable, "-c", UNDER_A_CAP, "inspect", tmp_path / "model.onnx"]
+    result = subprocess.run(command, capture_output=True, text=True, timeout=60)
+    assert (result.returncode, f"past the limit of {message}" in result.stderr) == (2, True)
+
+
+def test_a_huge_constant_is_not_made_and_many_small_ones_are_limited(tmp_path, monkeypatch):
+    text = "g (float[1] x) => (int64[?] y) {c = ConstantOfShape<value = int64[1] {1}>(n) y = Add(c, c)}"
+    monkeypatch.setattr(resolving, "FOLDED_ELEMENTS", Limit(5000, "elements", ""))
+    assert onnx_eta.inspect(save_model(tmp_path, text, n=np.array([10**15]))).outputs == {"y": (10**15,)}
+    with pytest.raises(InputError, match="limit of 5,000 elements"):
+        onnx_eta.inspect(save_model(tmp_path, text, n=np.array([4000])))
