@@ -9,11 +9,14 @@ from typing import Any
 
 import onnxruntime
 
+from onnx_eta.collection.timing.calm import Lookout
 from onnx_eta.collection.timing.cases import Case
 from onnx_eta.collection.timing.measurement import Measurement, summary
-from onnx_eta.collection.timing.stability import instability
+from onnx_eta.collection.timing.stability import instability, is_confirmed
 from onnx_eta.collection.timing.worker import Worker, WorkerError
 from onnx_eta.features.profile_store import LOCAL
+
+_CALM_ROUNDS = 3
 
 
 class Contestant:
@@ -23,6 +26,8 @@ class Contestant:
         self.case, self.worker = case, worker
         self.error = case.subject.error
         self.rounds: list[list[float]] = []
+        self.threads = case.options.intra_op_threads
+        self._paces: list[float] = []
         self._id = uuid.uuid4().hex[:16]
         self._load_ms = 0.0
 
@@ -45,9 +50,16 @@ class Contestant:
             for _ in range(options.warmup or 0):
                 self._call("run")
 
-    def play_round(self, seconds: float) -> None:
+    def play_round(self, seconds: float, lookout: Lookout) -> None:
         with self._step():
-            self.rounds.append(self._call("round", seconds, lasting=seconds))
+            before, core = lookout.look(self.threads)
+            self.rounds.append(self._call("round", seconds, core, lasting=seconds))
+            self._paces.append(max(before, lookout.look(self.threads, core)[0]))
+
+    def needs_more(self, lookout: Lookout) -> bool:
+        if self.error or len(self.rounds) >= 2 * self.case.options.rounds:
+            return False
+        return sum(map(lookout.is_calm, self._paces)) < _CALM_ROUNDS or not is_confirmed(self.rounds)
 
     def finish(self, other_load: float) -> Measurement:
         subject, options = self.case.subject, self.case.options

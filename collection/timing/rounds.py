@@ -6,10 +6,11 @@ from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
 
 from onnx_eta.collection.host_lock import host_to_ourselves
+from onnx_eta.collection.timing.calm import Lookout
 from onnx_eta.collection.timing.cases import Case
 from onnx_eta.collection.timing.contestant import Contestant
 from onnx_eta.collection.timing.measurement import Measurement
-from onnx_eta.collection.timing.stability import foreign_cpu_seconds, is_confirmed
+from onnx_eta.collection.timing.stability import foreign_cpu_seconds
 from onnx_eta.collection.timing.worker import Worker
 from onnx_eta.features.quotas import free_memory_mb
 
@@ -17,6 +18,7 @@ _MOST_WORKERS = 64
 _MOST_GPU_WORKERS = 4  # each has its own context in the GPU's memory
 _FREE_MB_PER_WORKER = 200  # an idle one takes a quarter of this
 _SHORTEST_ROUND_SECONDS = 0.025
+_CALM_SECONDS = 0.015  # a calm spell may end at any moment
 
 Timed = list[tuple[Case, Measurement]]
 
@@ -48,11 +50,24 @@ def _play(group: list[Contestant]) -> Timed:
     processes = [each.worker.process for each in group if not each.error]
     seconds = max(options.seconds / options.rounds / max(len(processes), 1), _SHORTEST_ROUND_SECONDS)
     start, foreign_before = time.monotonic(), foreign_cpu_seconds(processes)
-    # A case whose fastest round stands alone gets up to as many rounds again.
-    for played in range(2 * options.rounds):
+    lookout = Lookout()
+    for _ in range(options.rounds):
         for each in group:
-            if not each.error and (played < options.rounds or not is_confirmed(each.rounds)):
-                each.play_round(seconds)
+            each.play_round(seconds, lookout)
+    _play_in_calm_spells(group, seconds, lookout, deadline=2 * time.monotonic() - start)
     # The system counts CPU time in ticks, which a very short span would magnify.
     other_load = (foreign_cpu_seconds(processes) - foreign_before) / max(time.monotonic() - start, 1)
     return [(each.case, each.finish(other_load)) for each in group]
+
+
+def _play_in_calm_spells(group: list[Contestant], seconds: float, lookout: Lookout, deadline: float) -> None:
+    """More rounds, up to as many again, for the cases whose fastest may not be their best."""
+    while (needy := [each for each in group if each.needs_more(lookout)]) and time.monotonic() < deadline:
+        # Many threads are seldom all left in peace, so they get the first refusal.
+        for threads in sorted({each.threads for each in needy}, reverse=True):
+            if lookout.is_calm(lookout.look(threads)[0]):
+                waiting = (each for each in needy if each.threads == threads)
+                min(waiting, key=lambda each: len(each.rounds)).play_round(
+                    min(seconds, _CALM_SECONDS), lookout
+                )
+                break

@@ -9,11 +9,13 @@ from typing import get_args
 import onnxruntime
 import psutil
 
+from onnx_eta.collection.timing.calm import on_core
 from onnx_eta.collection.timing.feeds import Feed, make_arrays
 from onnx_eta.collection.timing.options import LogLevel, MeasureOptions
 from onnx_eta.collection.timing.providers import PRESETS, provider_chain
 
 _MOST_SAMPLES_PER_ROUND = 1000
+_TOO_LONG_TO_WARM_MS = 25
 _LEVELS = {
     "disable_all": "ORT_DISABLE_ALL",
     "basic": "ORT_ENABLE_BASIC",
@@ -59,13 +61,14 @@ class Session:
         self._session.run(None, self._arrays)
         return (time.perf_counter_ns() - start) / 1e6
 
-    def round(self, seconds: float) -> list[float]:
+    def round(self, seconds: float, core: int | None) -> list[float]:
         """Milliseconds for each run in so much time; if they are very many, for every nth."""
-        # Other models ran meanwhile. The first run refills the caches, unless it is too long to care.
-        end, first = time.perf_counter() + seconds, self.run()
-        samples = []
-        while time.perf_counter() < end:
-            samples.append(self.run())
+        with on_core(core):
+            # Other models ran meanwhile. The first run refills the caches, unless it is too long to care.
+            end, first = time.perf_counter() + seconds, self.run()
+            samples = []
+            while time.perf_counter() < end or (not samples and first < _TOO_LONG_TO_WARM_MS):
+                samples.append(self.run())
         return samples[:: math.ceil(len(samples) / _MOST_SAMPLES_PER_ROUND)] if samples else [first]
 
     def finish(self) -> tuple[float, str | None]:

@@ -36,8 +36,9 @@ def _reshaped(node: Node) -> list[Tensor]:
         if size == 0 and not node.attributes.get("allowzero"):
             target[axis] = source.shape[axis] if source.shape and axis < len(source.shape) else None
     rest: list[int] = [size for size in target if size is not None and size != -1]
-    if source.dims is not None and len(target) - len(rest) == 1 and prod(rest):
-        target = [source.size // prod(rest) if size in (None, -1) else size for size in target]
+    others = prod(rest)
+    if source.dims is not None and len(target) - len(rest) == 1 and others:
+        target = [source.size // others if size in (None, -1) else size for size in target]
     result = shaped(source, *(None if size == -1 else size for size in target))
     if source.dims is not None and result.dims is not None and result.size != source.size:
         raise MisfitError(f"the file reshapes it to {list(_as_shape(node.operand(1)))}")

@@ -25,7 +25,7 @@ def onnx_eta(*arguments, status=0):
 
 
 def without_the_extra(*arguments):
-    hidden = "torch dagster mlflow catboost pandas pyarrow pydantic sklearn scipy matplotlib"
+    hidden = "torch dagster mlflow catboost pandas pyarrow sklearn scipy matplotlib"
     hide = f"import sys; sys.modules.update(dict.fromkeys({hidden.split()}))"
     script = f"{hide}; from onnx_eta.cli.main import main; main()"
     return subprocess.run([sys.executable, "-c", script, *arguments], capture_output=True, text=True)
