@@ -46,7 +46,7 @@ class Lookout:
         self._best = math.inf
 
     def look(self, threads: int, core: int | None = None) -> tuple[float, int | None]:
-        """The pace that `threads` can keep now, and for one thread the core to take, unless it has a `core`."""
+        """The pace that `threads` can keep now, and for one thread the best core, unless it has a `core`."""
         paces = {}
         for each in self._cores if core is None else [core]:
             with on_core(each):

@@ -15,7 +15,7 @@ from onnx_eta.collection.timing.options import LogLevel, MeasureOptions
 from onnx_eta.collection.timing.providers import PRESETS, provider_chain
 
 _MOST_SAMPLES_PER_ROUND = 1000
-_TOO_LONG_TO_WARM_MS = 25
+_TOO_LONG_TO_WARM_SECONDS = 0.025
 _LEVELS = {
     "disable_all": "ORT_DISABLE_ALL",
     "basic": "ORT_ENABLE_BASIC",
@@ -61,13 +61,13 @@ class Session:
         self._session.run(None, self._arrays)
         return (time.perf_counter_ns() - start) / 1e6
 
-    def round(self, seconds: float, core: int | None) -> list[float]:
+    def round(self, seconds: float, core: int | None = None) -> list[float]:
         """Milliseconds for each run in so much time; if they are very many, for every nth."""
         with on_core(core):
             # Other models ran meanwhile. The first run refills the caches, unless it is too long to care.
-            end, first = time.perf_counter() + seconds, self.run()
-            samples = []
-            while time.perf_counter() < end or (not samples and first < _TOO_LONG_TO_WARM_MS):
+            start, first = time.perf_counter(), self.run()
+            samples = [self.run()] if time.perf_counter() - start < _TOO_LONG_TO_WARM_SECONDS else []
+            while time.perf_counter() - start < seconds:
                 samples.append(self.run())
         return samples[:: math.ceil(len(samples) / _MOST_SAMPLES_PER_ROUND)] if samples else [first]
 

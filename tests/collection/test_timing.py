@@ -1,3 +1,4 @@
+import os
 import subprocess
 import sys
 from dataclasses import replace
@@ -10,7 +11,7 @@ from graphs import TINY, save_model
 
 from onnx_eta import MeasureOptions
 from onnx_eta.collection.host_lock import host_to_ourselves
-from onnx_eta.collection.timing import contestant, providers, session
+from onnx_eta.collection.timing import calm, contestant, providers, session
 from onnx_eta.collection.timing.cases import Case, prepare
 from onnx_eta.collection.timing.feeds import make_arrays
 from onnx_eta.collection.timing.rounds import time_cases
@@ -124,6 +125,17 @@ def test_instability_is_reported_with_its_cause():
     assert "Other programs kept 999.0 cores" in instability(steady, 1, 999)[0]
     assert "No second round" in instability([[10], [12]], 1, 0)[0]
     assert "Rely on min_ms" in instability([[10, 90], [10]], 1, 0)[0]
+
+
+@pytest.mark.skipif(len(os.sched_getaffinity(0)) < 2, reason="needs two cores")
+def test_one_thread_is_sent_to_a_calm_core_and_two_wait_for_both(monkeypatch):
+    allowed = os.sched_getaffinity(0)
+    free = max(sorted(allowed)[:2])
+    monkeypatch.setattr(calm, "pace", lambda: 1.0 if os.sched_getaffinity(0) == {free} else 1.9)
+    lookout = calm.Lookout()
+    assert lookout.look(1) == (1.0, free)
+    assert (lookout.is_calm(lookout.look(1)[0]), lookout.is_calm(lookout.look(2)[0])) == (True, False)
+    assert os.sched_getaffinity(0) == allowed
 
 
 def test_a_second_process_waits_for_the_host(tmp_path):
