@@ -7,6 +7,12 @@ from onnx_eta.errors import InputError
 
 Variant = Literal["disable_all", "basic", "extended", "enable_all"]
 VARIANTS: tuple[Variant, ...] = get_args(Variant)
+OPTIMISATION_LEVELS = {
+    "disable_all": "ORT_DISABLE_ALL",
+    "basic": "ORT_ENABLE_BASIC",
+    "extended": "ORT_ENABLE_EXTENDED",
+    "enable_all": "ORT_ENABLE_ALL",
+}
 
 
 def expand_variants(given: Sequence[str]) -> list[str]:

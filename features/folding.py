@@ -1,6 +1,7 @@
 """Compute the small tensors that shapes, branches and loops depend on."""
 
 from collections.abc import Callable, Sequence
+from functools import reduce
 from typing import Any
 
 import numpy as np
@@ -16,6 +17,13 @@ Array = npt.NDArray[Any]
 # ONNX's reference takes a millisecond a node, and exporters write thousands of these.
 _ELEMENTWISE: dict[str, Callable[..., Any]] = {
     "Add": np.add,
+    "Floor": np.floor,
+    "GreaterOrEqual": np.greater_equal,
+    "LessOrEqual": np.less_equal,
+    "Max": lambda *arrays: reduce(np.maximum, arrays),
+    "Min": lambda *arrays: reduce(np.minimum, arrays),
+    "Neg": np.negative,
+    "Pow": np.float_power,
     "And": np.logical_and,
     "Div": lambda a, b: a / b if a.dtype.kind == "f" else (a - np.fmod(a, b)) // b,
     "Equal": np.equal,
@@ -33,6 +41,7 @@ _MOVES: dict[str, Callable[[Node, Sequence[Array]], Any]] = {
     "Expand": lambda node, arrays: np.broadcast_to(arrays[0], node.output.sizes),
     "Gather": lambda node, arrays: arrays[0].take(arrays[1], node.attributes.get("axis", 0)),
     "Slice": lambda node, arrays: _sliced(node, arrays[0]),
+    "Transpose": lambda node, arrays: arrays[0].transpose(node.attributes.get("perm")),
     **dict.fromkeys(
         ["Cast", "Flatten", "Identity", "Reshape", "Squeeze", "Unsqueeze"],
         lambda node, arrays: arrays[0].reshape(node.output.sizes),

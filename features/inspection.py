@@ -12,7 +12,7 @@ from onnx_eta.features.bindings import Bindings, Interface, bind_inputs
 from onnx_eta.features.graph import Graph, Shape, Tensor
 from onnx_eta.features.graph_row import graph_row
 from onnx_eta.features.layers import Layer, cost_of, count_parameters
-from onnx_eta.features.open_questions import assumed_count, open_questions
+from onnx_eta.features.open_questions import BODY_COUNTS_ONCE, assumed_count, open_questions
 from onnx_eta.features.operators import RULES
 from onnx_eta.features.reading.blocks import Block, opsets_of, read_blocks
 from onnx_eta.features.reading.loading import load_model
@@ -60,6 +60,11 @@ class Analysis:
     """After the `basic` optimisation."""
     assumed_layers: list[Layer]
     """The layers, with an assumption for each size that depends on the data."""
+
+    @property
+    def about_work(self) -> list[str]:
+        """The inspection's warnings, less those that are only about the features."""
+        return [warning for warning in self.inspection.warnings if warning != BODY_COUNTS_ONCE]
 
 
 def analyse(path: Path, bindings: Bindings) -> Analysis:

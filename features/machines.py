@@ -22,11 +22,13 @@ class Machine:
     spec: SpecSheet
     probes: Probes | None = None
     warnings: tuple[str, ...] = ()
+    kind: str = ""
+    """That of its profile, if it has one."""
 
     @classmethod
     def of(cls, profile: MachineProfile) -> "Machine":
         is_known = profile.probes or recognise_cpu(profile.cpu)
-        return cls(profile.name, profile.spec, profile.probes, () if is_known else (_UNPROBED,))
+        return cls(profile.name, profile.spec, profile.probes, () if is_known else (_UNPROBED,), profile.kind)
 
     def with_threads(self, threads: int) -> "Machine":
         return replace(self, spec=replace(self.spec, num_cores=threads))
@@ -43,6 +45,14 @@ def local_profile(home: Home) -> MachineProfile:
     system = describe_system()
     profile = ProfileStore(home).own(system.kind) or system
     return replace(profile, spec=replace(profile.spec, num_cores=system.spec.num_cores))
+
+
+def find_profile(machine: str) -> MachineProfile:
+    profiles = ProfileStore(Home.current())
+    if profile := local_profile(Home.current()) if machine.lower() == LOCAL else profiles.named(machine):
+        return profile
+    known = ", ".join([LOCAL, *(each.name for each in profiles.all())])
+    raise InputError(f"No profile is called {machine!r}. Choose from {known}.")
 
 
 def find_machine(machine: str | SpecSheet) -> Machine:

@@ -6,6 +6,7 @@ from onnx_eta.features.graph import ABSENT, Graph, Node, Tensor
 from onnx_eta.features.operators import RULES
 from onnx_eta.features.reading.constants import is_small
 
+BODY_COUNTS_ONCE = "The features count a loop's body once, however often it runs."
 _MOST_NAMED = 3
 
 
@@ -30,7 +31,7 @@ def open_questions(graph: Graph) -> list[str]:
         remedy = _remedy(steering) or " Or it has more trips than can be followed one by one."
         questions.append(f"The trip count of {_named(uncounted)} depends on the data.{remedy}")
     if any(len(node.passes) > 1 or node.passes[0].runs != 1 for node in loops):
-        questions.append("The features count a loop's body once, however often it runs.")
+        questions.append(BODY_COUNTS_ONCE)
     return questions
 
 

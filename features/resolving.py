@@ -1,7 +1,7 @@
 """Walk a model once, from bound inputs: infer every shape, and fold away what is constant."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from onnx_eta.errors import InputError
@@ -48,6 +48,8 @@ class Resolver:
     annotations: Annotations
     assuming: bool = False
     """Whether to go on from a size that the data decides, by assuming one."""
+    folding: bool = True
+    """Whether to leave out the nodes that are constant or unused."""
     assumptions: list[str] = field(default_factory=list)
     _visits_left: int = MOST_REVISITED_NODES
     _folded_elements: int = 0
@@ -62,7 +64,8 @@ class Resolver:
         graph.outputs = self._fill(graph, block, arguments, scope)
         for output in graph.outputs:
             output.pinned = True
-        graph.remove_unused()
+        if self.folding:
+            graph.remove_unused()
         return graph
 
     def _fill(
@@ -91,6 +94,8 @@ class Resolver:
             return [constant_of(step.outputs[0], node.attributes)]
         if step.op == "If" and node.inputs[0].value is not None:
             branch = node.attributes["then_branch" if node.inputs[0].value.item() else "else_branch"]
+            if not self.folding:
+                graph.add(replace(node, outputs=[Tensor("", shape=())]))
             return self._fill(graph, branch, {}, scope.inside(node))
 
         # What a body reads from outside must outlive the rewrites of the graph around it.
@@ -111,7 +116,8 @@ class Resolver:
         if sources := _sources([*node.inputs, *captured]):
             for output in node.outputs:
                 output.depends_on = sources if output.value is None else ()
-        if not _becomes_constant(node):
+        node.output.constant &= self.folding
+        if not (self.folding and _becomes_constant(node)):
             graph.add(node)
         return found
 

@@ -23,6 +23,7 @@ _MODULES = {
     "errors": ["BuildError", "InputError", "MissingExtraError", "NoChampionError", "OnnxEtaError"],
     "evaluation": ["Evaluation", "evaluate"],
     "features.coverage": ["Coverage", "OperatorCoverage"],
+    "features.execution.breakdown": ["Breakdown", "TimeSpent"],
     "features.hardware": ["SpecSheet"],
     "features.inspection": ["Inspection"],
     "features.layers": ["Layer"],
@@ -30,7 +31,7 @@ _MODULES = {
     "features.profiles": ["MachineProfile"],
     "features.scores": ["Score"],
     "measuring": ["measure"],
-    "pipeline": ["export_model", "import_runs", "models", "promote", "train"],
+    "pipeline": ["calibrate", "export_model", "import_runs", "models", "promote", "train"],
     "prediction": ["Prediction", "inspect", "predict"],
     "profiling": ["add_machine", "export_machine", "machines", "profile_machine"],
     "registry.model_version": ["ModelVersion"],
@@ -53,6 +54,8 @@ if TYPE_CHECKING:
     from onnx_eta.evaluation import evaluate as evaluate
     from onnx_eta.features.coverage import Coverage as Coverage
     from onnx_eta.features.coverage import OperatorCoverage as OperatorCoverage
+    from onnx_eta.features.execution.breakdown import Breakdown as Breakdown
+    from onnx_eta.features.execution.breakdown import TimeSpent as TimeSpent
     from onnx_eta.features.hardware import SpecSheet as SpecSheet
     from onnx_eta.features.inspection import Inspection as Inspection
     from onnx_eta.features.layers import Layer as Layer
@@ -60,6 +63,7 @@ if TYPE_CHECKING:
     from onnx_eta.features.profiles import MachineProfile as MachineProfile
     from onnx_eta.features.scores import Score as Score
     from onnx_eta.measuring import measure as measure
+    from onnx_eta.pipeline import calibrate as calibrate
     from onnx_eta.pipeline import export_model as export_model
     from onnx_eta.pipeline import import_runs as import_runs
     from onnx_eta.pipeline import models as models

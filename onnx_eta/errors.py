@@ -25,6 +25,13 @@ class NoChampionError(OnnxEtaError):
         )
 
 
+class NotCalibratedError(InputError):
+    def __init__(self, machine: str) -> None:
+        super().__init__(
+            f"The machine {machine!r} has no calibrated predictor. Run `onnx-eta calibrate` on it."
+        )
+
+
 class MissingExtraError(OnnxEtaError):
     """The work needs the `pipeline` extra, and only the base is installed."""
 

@@ -36,6 +36,9 @@ class Home:
     def champion(self) -> Path:
         return self.root / "champions" / "catalog.onnx"
 
+    def calibrated(self, machine_kind: str) -> Path:
+        return self.root / "champions" / f"calibrated-{machine_kind}.onnx"
+
 
 @contextmanager
 def written_atomically(destination: Path) -> Iterator[Path]:

@@ -2,13 +2,21 @@
 
 import logging
 import shutil
+import time
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from onnx_eta.arguments import several
 from onnx_eta.collection import published as published_runs
 from onnx_eta.collection.import_report import ImportReport
-from onnx_eta.errors import InputError, NoChampionError, require_pipeline_extra
+from onnx_eta.errors import InputError, NoChampionError, NotCalibratedError, require_pipeline_extra
+from onnx_eta.features.bindings import Bindings, require_known
 from onnx_eta.features.hardware import PUBLISHED_CREDIT
+from onnx_eta.features.inspection import analyse
+from onnx_eta.features.machines import find_profile
+from onnx_eta.features.profile_store import LOCAL
+from onnx_eta.features.quotas import usable_cores
 from onnx_eta.home import Home
 from onnx_eta.registry.model_version import ModelVersion
 
@@ -16,6 +24,8 @@ if TYPE_CHECKING:
     from onnx_eta.registry.versions import Registry
 
 log = logging.getLogger(__name__)
+
+_LONGEST_BUDGET_MINUTES = 1440
 
 
 def import_runs(path: str | Path | None = None, *, published: bool = False) -> ImportReport:
@@ -45,26 +55,65 @@ def train() -> ModelVersion:
     return next(version for version in models() if version.version == trained)
 
 
-def models() -> list[ModelVersion]:
-    """The registered versions of the catalog predictor, oldest first."""
-    return _registry().versions()
+def calibrate(
+    *,
+    budget_minutes: float = 15,
+    threads: int | Sequence[int] = (),
+    like: str | Path | Sequence[str | Path] = (),
+    shapes: Mapping[str, Sequence[int]] | None = None,
+    dims: Mapping[str, int] | None = None,
+    values: Mapping[str, float] | None = None,
+) -> ModelVersion:
+    """Profile this machine, time operators on it, and train, register and promote its calibrated predictor.
+
+    It adds to the timings that are stored. The `threads` are one and all by default. It also samples around
+    the models in `like`, to which the shapes, dimensions and values belong.
+    """
+    started, counts = time.time(), several(threads) or [1, usable_cores()]
+    require_pipeline_extra()
+    if not 0 < budget_minutes <= _LONGEST_BUDGET_MINUTES:
+        raise InputError(f"Give a budget of more than 0 minutes, and at most {_LONGEST_BUDGET_MINUTES:,}.")
+    if not all(1 <= count <= usable_cores() for count in counts):
+        raise InputError(f"This process may use {usable_cores()} cores. Give --threads from 1 to that.")
+    bindings = Bindings(shapes or {}, dims or {}, values or {}, shared=True)
+    require_known(bindings, [analyse(Path(model), bindings).interface for model in several(like)])
+    log.info("Starting the pipeline")
+    from onnx_eta.orchestration.launching import launch
+
+    config = {
+        "budget_minutes": budget_minutes,
+        "started": started,
+        "threads": counts,
+        "like": list(map(str, several(like))),
+        "shapes": {name: list(shape) for name, shape in bindings.shapes.items()},
+        "dims": dict(bindings.dims),
+        "values": dict(bindings.values),
+    }
+    trained = launch("calibrate", Home.current(), operator_runs=config).output_for_node("calibrated_version")
+    return next(version for version in models(machine=LOCAL) if version.version == trained)
 
 
-def promote(version: int) -> None:
+def models(*, machine: str | None = None) -> list[ModelVersion]:
+    """The registered versions of a machine's calibrated predictor, or else of the catalog; oldest first."""
+    return _registry(machine).versions()
+
+
+def promote(version: int, *, machine: str | None = None) -> None:
     """Make a registered version the champion."""
-    _registry().promote(version)
+    _registry(machine).promote(version)
 
 
-def export_model(file: str | Path) -> Path:
+def export_model(file: str | Path, *, machine: str | None = None) -> Path:
     """Copy the champion, which is one self-contained ONNX file."""
-    champion = Home.current().champion
+    home = Home.current()
+    champion = home.calibrated(find_profile(machine).kind) if machine else home.champion
     if not champion.exists():
-        raise NoChampionError
+        raise NotCalibratedError(machine) if machine else NoChampionError
     return Path(shutil.copyfile(champion, file))
 
 
-def _registry() -> "Registry":
+def _registry(machine: str | None) -> "Registry":
     require_pipeline_extra()
     from onnx_eta.registry.versions import Registry
 
-    return Registry(Home.current())
+    return Registry(Home.current(), find_profile(machine) if machine else None)

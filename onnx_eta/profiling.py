@@ -5,8 +5,8 @@ from importlib.util import find_spec
 from pathlib import Path
 
 from onnx_eta.collection import probing
-from onnx_eta.errors import InputError
 from onnx_eta.features.local_machine import describe_system
+from onnx_eta.features.machines import find_profile
 from onnx_eta.features.profile_files import read_profile, write_profile
 from onnx_eta.features.profile_store import LOCAL, ProfileStore
 from onnx_eta.features.profiles import MachineProfile
@@ -35,14 +35,10 @@ def machines() -> list[MachineProfile]:
 
 def export_machine(file: str | Path, *, machine: str = LOCAL) -> MachineProfile:
     """Write a profile as one file. This machine is profiled first if it has not been."""
-    store = ProfileStore(Home.current())
     if machine.lower() == LOCAL:
-        profile = store.own(describe_system().kind) or profile_machine()
-    elif named := store.named(machine):
-        profile = named
+        profile = ProfileStore(Home.current()).own(describe_system().kind) or profile_machine()
     else:
-        known = ", ".join([LOCAL, *(each.name for each in store.all())])
-        raise InputError(f"No profile is called {machine!r}. Choose from {known}.")
+        profile = find_profile(machine)
     write_profile(profile, Path(file))
     return profile
 

@@ -11,7 +11,7 @@ from onnx_eta.collection.timing.options import MeasureOptions
 from onnx_eta.collection.timing.sweeps import sweep
 
 # Fewer rounds than `measure` has: for training, more models are worth more than exact ones.
-_DEFAULTS = asdict(MeasureOptions(rounds=5))
+_DEFAULTS = asdict(MeasureOptions(rounds=3))
 _FIELDS: dict[str, Any] = {
     option.name: (option.type, Field(_DEFAULTS[option.name], description=option.metadata["help"]))
     for option in fields(MeasureOptions)
@@ -36,5 +36,17 @@ class ZooConfig(SweepConfig):
 class FolderConfig(SweepConfig):
     folder: str = Field("", description="Searched for .onnx files. The default is ONNX_ETA_MODELS.")
     shapes: dict[str, list[int]] = Field({}, description="As --shape, for the models with such an input.")
+    dims: dict[str, int] = Field({}, description="As --dim.")
+    values: dict[str, float] = Field({}, description="As --value.")
+
+
+class CalibrationConfig(dg.Config):
+    budget_minutes: float = Field(2.5, gt=0, description="For measuring and training together.")
+    started: float = Field(
+        0, description="When the budget began, in seconds since 1970, if before this step."
+    )
+    threads: list[int] = Field([1, 0], description="0 is all cores.")
+    like: list[str] = Field([], description="Models of your own to sample around.")
+    shapes: dict[str, list[int]] = Field({}, description="As --shape, for those with such an input.")
     dims: dict[str, int] = Field({}, description="As --dim.")
     values: dict[str, float] = Field({}, description="As --value.")

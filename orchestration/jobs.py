@@ -10,8 +10,14 @@ train = dg.define_asset_job(
     "train",
     dg.AssetSelection.all()
     - dg.AssetSelection.assets("published_runs")
-    - dg.AssetSelection.groups("measuring"),
+    - dg.AssetSelection.groups("measuring", "calibration"),
     description="From whatever the run store holds to a champion.",
+)
+
+calibrate = dg.define_asset_job(
+    "calibrate",
+    dg.AssetSelection.assets("machine_profile") | dg.AssetSelection.groups("calibration"),
+    description="From an empty home to a calibrated predictor for this machine.",
 )
 
 weekly_retraining = dg.ScheduleDefinition(

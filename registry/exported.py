@@ -28,22 +28,24 @@ _REASONS = {
 _THIN = "Training had too few architectures to calibrate on."
 
 
+def open_predictor(path: Path) -> tuple[onnxruntime.InferenceSession, dict[str, Any]]:
+    """With its metadata."""
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = 1  # its default ignores a container's CPU quota
+    options.log_severity_level = 3
+    try:
+        session = onnxruntime.InferenceSession(path, options, ["CPUExecutionProvider"])
+    except Exception:  # ONNX Runtime's errors have no base class of their own
+        raise InputError(f"{path} is damaged. Restore it with `onnx-eta models promote VERSION`.") from None
+    metadata = {key: json.loads(text) for key, text in session.get_modelmeta().custom_metadata_map.items()}
+    if metadata.get("format_version") != FORMAT_VERSION:
+        raise InputError(f"{path} is not in a format that this onnx-eta reads. Upgrade, or train again.")
+    return session, metadata
+
+
 class ExportedPredictor:
     def __init__(self, path: Path) -> None:
-        options = onnxruntime.SessionOptions()
-        options.intra_op_num_threads = 1  # its default ignores a container's CPU quota
-        options.log_severity_level = 3
-        try:
-            self._session = onnxruntime.InferenceSession(path, options, ["CPUExecutionProvider"])
-        except Exception:  # ONNX Runtime's errors have no base class of their own
-            raise InputError(
-                f"{path} is damaged. Restore it with `onnx-eta models promote VERSION`."
-            ) from None
-        self.metadata = {
-            key: json.loads(text) for key, text in self._session.get_modelmeta().custom_metadata_map.items()
-        }
-        if self.metadata.get("format_version") != FORMAT_VERSION:
-            raise InputError(f"{path} is not in a format that this onnx-eta reads. Upgrade, or train again.")
+        self._session, self.metadata = open_predictor(path)
 
     @classmethod
     def champion(cls, home: Home) -> "ExportedPredictor":

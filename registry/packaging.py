@@ -9,6 +9,7 @@ import mlflow.pyfunc
 import onnx
 import onnx.utils
 import pandas as pd
+from mlflow.models import infer_signature
 
 from onnx_eta.features.columns import DOUBTS, ESTIMATES
 from onnx_eta.registry.requests import signature
@@ -29,15 +30,18 @@ def only_target(model: onnx.ModelProto, target: str) -> onnx.ModelProto:
     return part
 
 
-def log_predictor(name: str, model: onnx.ModelProto, example: pd.DataFrame) -> str:
+def log_predictor(
+    name: str, model: onnx.ModelProto, example: pd.DataFrame, *, calibrated: bool = False
+) -> str:
     """Log a predictor to the active run, and give its URI."""
+    outputs = [output.name for output in model.graph.output if output.name in ESTIMATES]
     with tempfile.TemporaryDirectory() as folder:
         onnx.save(model, Path(folder, PREDICTOR_FILE))
         logged = mlflow.pyfunc.log_model(
             name=name,
-            python_model=str(_HERE / "fixed_model.py"),
+            python_model=str(_HERE / ("calibrated_model.py" if calibrated else "fixed_model.py")),
             artifacts={"predictor": str(Path(folder, PREDICTOR_FILE))},
-            signature=signature([output.name for output in model.graph.output if output.name in ESTIMATES]),
+            signature=infer_signature(example) if calibrated else signature(outputs),
             input_example=example,
             pip_requirements=_requirements(),
         )

@@ -9,6 +9,7 @@ import numpy.typing as npt
 import onnx
 import pandas as pd
 
+from onnx_eta.features.profiles import MachineProfile
 from onnx_eta.features.scores import score
 from onnx_eta.home import Home
 from onnx_eta.registry.connection import EXPERIMENT, connect, logging_to
@@ -27,7 +28,7 @@ class CandidateRecord:
     parameters: Mapping[str, object]
     splits: Mapping[str, tuple[Values, Values]]
     """The predicted and the measured values of each split."""
-    importance: Mapping[str, float]
+    importance: Mapping[str, float] | None = None
 
     @property
     def metrics(self) -> dict[str, float]:
@@ -44,17 +45,22 @@ class TrainingRecord:
     example: pd.DataFrame
 
 
-def record_training(home: Home, training: TrainingRecord) -> int:
-    """Log a training and register what it made. Gives the new version, which is not yet the champion."""
+def record_training(home: Home, training: TrainingRecord, machine: MachineProfile | None = None) -> int:
+    """Log a training and register what it made. Gives the new version, which is not yet the champion.
+
+    With a `machine`, it is that one's calibrated predictor.
+    """
     tags = {key: str(value) for key, value in training.provenance.items() if key != "credit"}
     credit = str(training.provenance["credit"])
     winners = [candidate for candidate in training.candidates if candidate.won]
-    registry = Registry(home)
+    registry = Registry(home, machine)
     with logging_to(home):
         experiment = connect(home).get_experiment_by_name(EXPERIMENT)
         assert experiment is not None
         with mlflow.start_run(
-            experiment_id=experiment.experiment_id, run_name="catalog", description=credit
+            experiment_id=experiment.experiment_id,
+            run_name=registry.name.removeprefix("onnx-eta-"),
+            description=credit,
         ) as parent:
             mlflow.log_params(tags | {f"{each.target}_winner": each.name for each in winners})
             metrics = {
@@ -70,7 +76,7 @@ def record_training(home: Home, training: TrainingRecord) -> int:
                     tags=labels | {"winner": str(candidate.won).lower()},
                 ) as child:
                     _log_candidate(candidate, tags["data_digest"])
-                    if candidate.won:
+                    if candidate.won and not machine:
                         uri = log_predictor(
                             candidate.target,
                             only_target(training.predictor, candidate.target),
@@ -79,8 +85,8 @@ def record_training(home: Home, training: TrainingRecord) -> int:
                         registry.register(
                             f"{CATALOG}-{candidate.target}", uri, child.info.run_id, labels, credit
                         )
-            uri = log_predictor("predictor", training.predictor, training.example)
-            return registry.register(CATALOG, uri, parent.info.run_id, tags, credit)
+            uri = log_predictor("predictor", training.predictor, training.example, calibrated=bool(machine))
+            return registry.register(registry.name, uri, parent.info.run_id, tags, credit)
 
 
 def _log_candidate(candidate: CandidateRecord, data_digest: str) -> None:
@@ -90,5 +96,6 @@ def _log_candidate(candidate: CandidateRecord, data_digest: str) -> None:
     for split, (predicted, measured) in candidate.splits.items():
         figure = plots.predicted_against_measured(predicted, measured, f"{title}: {split} architectures")
         mlflow.log_figure(figure, f"predicted_against_measured_{split}.png")
-    mlflow.log_dict(dict(candidate.importance), "feature_importance.json")
-    mlflow.log_figure(plots.feature_importance(candidate.importance, title), "feature_importance.png")
+    if candidate.importance:
+        mlflow.log_dict(dict(candidate.importance), "feature_importance.json")
+        mlflow.log_figure(plots.feature_importance(candidate.importance, title), "feature_importance.png")

@@ -1,4 +1,4 @@
-"""The registered versions of the catalog predictor, and which of them is the champion."""
+"""The registered versions of a predictor, and which of them is the champion."""
 
 import shutil
 import tempfile
@@ -12,9 +12,10 @@ from filelock import FileLock
 
 from onnx_eta.errors import InputError, NoChampionError
 from onnx_eta.features.columns import TARGETS
+from onnx_eta.features.profiles import MachineProfile
 from onnx_eta.home import Home, written_atomically
 from onnx_eta.registry.connection import connect, tracking_uri
-from onnx_eta.registry.exported import ExportedPredictor
+from onnx_eta.registry.exported import open_predictor
 from onnx_eta.registry.model_version import ModelVersion
 
 CATALOG = "onnx-eta-catalog"
@@ -23,8 +24,11 @@ PREDICTOR_FILE = "predictor.onnx"
 
 
 class Registry:
-    def __init__(self, home: Home) -> None:
+    def __init__(self, home: Home, machine: MachineProfile | None = None) -> None:
+        """Of a machine's calibrated predictor, or else of the catalog."""
         self._home, self._client = home, connect(home)
+        self.name = f"onnx-eta-calibrated-{machine.name}" if machine else CATALOG
+        self._champion = home.calibrated(machine.kind) if machine else home.champion
 
     def register(self, name: str, uri: str, run_id: str, tags: Mapping[str, str], description: str) -> int:
         if not self._client.search_registered_models(f"name = '{name}'"):
@@ -33,8 +37,8 @@ class Registry:
         return int(created.version)
 
     def _aliased(self) -> int | None:
-        registered = self._client.search_registered_models(f"name = '{CATALOG}'")
-        aliases = self._client.get_registered_model(CATALOG).aliases if registered else {}
+        registered = self._client.search_registered_models(f"name = '{self.name}'")
+        aliases = self._client.get_registered_model(self.name).aliases if registered else {}
         return int(aliases[CHAMPION]) if CHAMPION in aliases else None
 
     def champion_version(self) -> int:
@@ -44,11 +48,11 @@ class Registry:
 
     def versions(self) -> list[ModelVersion]:
         champion, versions = self._aliased(), []
-        for found in self._client.search_model_versions(f"name = '{CATALOG}'", order_by=["version_number"]):
+        for found in self._client.search_model_versions(f"name = '{self.name}'", order_by=["version_number"]):
             run = self._client.get_run(str(found.run_id)).data
             versions.append(
                 ModelVersion(
-                    name=CATALOG,
+                    name=self.name,
                     version=int(found.version),
                     champion=int(found.version) == champion,
                     created=datetime.fromtimestamp(found.creation_timestamp // 1000, UTC),
@@ -64,14 +68,14 @@ class Registry:
     def file_of(self, version: int) -> Iterator[Path]:
         """A temporary copy of a version's ONNX file."""
         known = sorted(
-            int(found.version) for found in self._client.search_model_versions(f"name = '{CATALOG}'")
+            int(found.version) for found in self._client.search_model_versions(f"name = '{self.name}'")
         )
         if version not in known:
             remedy = (
                 f"Choose from {', '.join(map(str, known))}." if known else "Train one with `onnx-eta train`."
             )
-            raise InputError(f"{CATALOG} has no version {version}. {remedy}")
-        location = self._client.get_model_version_download_uri(CATALOG, str(version))
+            raise InputError(f"{self.name} has no version {version}. {remedy}")
+        location = self._client.get_model_version_download_uri(self.name, str(version))
         with tempfile.TemporaryDirectory() as folder:
             yield Path(
                 mlflow.artifacts.download_artifacts(
@@ -86,8 +90,8 @@ class Registry:
         with (
             FileLock(self._home.folder("champions") / ".lock"),
             self.file_of(version) as file,
-            written_atomically(self._home.champion) as draft,
+            written_atomically(self._champion) as draft,
         ):
-            ExportedPredictor(file)  # a file that does not load must not replace one that does
+            open_predictor(file)  # a file that does not load must not replace one that does
             shutil.copyfile(file, draft)
-            self._client.set_registered_model_alias(CATALOG, CHAMPION, str(version))
+            self._client.set_registered_model_alias(self.name, CHAMPION, str(version))

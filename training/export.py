@@ -3,7 +3,7 @@
 import json
 import logging
 import warnings
-from collections.abc import Mapping
+from collections.abc import Container, Mapping
 from itertools import compress
 
 import numpy as np
@@ -24,23 +24,39 @@ _OPSET = 19  # the first whose Equal compares strings
 _IR_VERSION = 9
 
 
-def export(predictor: CatalogPredictor, metadata: Mapping[str, object]) -> onnx.ModelProto:
+def to_onnx(
+    module: torch.nn.Module,
+    examples: Mapping[str, torch.Tensor],
+    outputs: list[str],
+    fixed: Container[str] = (),
+) -> onnx.ModelProto:
+    """Each input that is not `fixed` takes any number of rows."""
     logging.getLogger("torch.onnx").setLevel(logging.ERROR)  # it reports that torchvision is absent
     with warnings.catch_warnings(action="ignore"):
         program = torch.onnx.export(
-            predictor.eval(),
-            (torch.ones(2, len(INPUT_COLUMNS), dtype=torch.float64),),
-            input_names=["inputs"],
-            output_names=OUTPUTS,
-            dynamic_shapes=({0: "rows"},),
+            module.eval(),
+            tuple(examples.values()),
+            input_names=list(examples),
+            output_names=outputs,
+            dynamic_shapes=tuple({} if name in fixed else {0: "rows"} for name in examples),
             opset_version=_OPSET,
             verbose=False,
         )
     assert program is not None
-    model = program.model_proto
-    _take_raw_inputs(model.graph)
+    model: onnx.ModelProto = program.model_proto
     _forget_origins(model.graph)
     model.ir_version, model.producer_name = _IR_VERSION, "onnx-eta"
+    return model
+
+
+def describe(model: onnx.ModelProto, metadata: Mapping[str, object]) -> None:
+    helper.set_model_props(model, {key: json.dumps(value) for key, value in metadata.items()})
+    onnx.checker.check_model(model, full_check=True)
+
+
+def export(predictor: CatalogPredictor, metadata: Mapping[str, object]) -> onnx.ModelProto:
+    model = to_onnx(predictor, {"inputs": torch.ones(2, len(INPUT_COLUMNS), dtype=torch.float64)}, OUTPUTS)
+    _take_raw_inputs(model.graph)
     described = {
         **metadata,
         "columns": NUMERIC_INPUTS,
@@ -50,8 +66,7 @@ def export(predictor: CatalogPredictor, metadata: Mapping[str, object]) -> onnx.
         "calibration_architectures": predictor.calibration.architectures,
         "thin_calibration": predictor.calibration.is_thin,
     }
-    helper.set_model_props(model, {key: json.dumps(value) for key, value in described.items()})
-    onnx.checker.check_model(model, full_check=True)
+    describe(model, described)
     return model
 
 
@@ -110,7 +125,12 @@ def check_parity(model: onnx.ModelProto, predictor: CatalogPredictor, samples: S
     """The largest relative difference from the trained models. Raises if it is beyond the tolerance."""
     exported, winners = run_exported(model, samples), predictor.winners
     trained = [predict_ms(winners[target], samples, winners["average_ms"]) for target in TARGETS]
-    difference = float(np.abs(np.array([exported[target] for target in TARGETS]) / trained - 1).max())
+    return require_parity(
+        float(np.abs(np.array([exported[target] for target in TARGETS]) / trained - 1).max())
+    )
+
+
+def require_parity(difference: float) -> float:
     if not difference <= PARITY_TOLERANCE:
         raise OnnxEtaError(
             f"The exported predictor differs from the trained models by {difference:.1e}, so it was not "

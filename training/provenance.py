@@ -9,6 +9,10 @@ from onnx_eta.features.columns import CPU_COLUMNS
 from onnx_eta.features.hardware import PUBLISHED_CPUS, PUBLISHED_CREDIT
 
 
+def code_version() -> str:
+    return version("onnx-eta")
+
+
 def provenance(table: pd.DataFrame) -> dict[str, str | int]:
     """Our own digest: MLflow's reads only a table's first 10,000 rows."""
     digest = hashlib.sha256(pd.util.hash_pandas_object(table, index=False).to_numpy().tobytes())
@@ -20,6 +24,6 @@ def provenance(table: pd.DataFrame) -> dict[str, str | int]:
         "data_digest": digest.hexdigest()[:16],
         "rows": len(table),
         "architectures": table["architecture"].nunique(),
-        "code_version": version("onnx-eta"),
+        "code_version": code_version(),
         "credit": PUBLISHED_CREDIT if cpus & published else "",
     }

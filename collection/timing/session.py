@@ -13,15 +13,10 @@ from onnx_eta.collection.timing.calm import on_core
 from onnx_eta.collection.timing.feeds import Feed, make_arrays
 from onnx_eta.collection.timing.options import LogLevel, MeasureOptions
 from onnx_eta.collection.timing.providers import PRESETS, provider_chain
+from onnx_eta.features.columns import OPTIMISATION_LEVELS
 
 _MOST_SAMPLES_PER_ROUND = 1000
 _TOO_LONG_TO_WARM_SECONDS = 0.025
-_LEVELS = {
-    "disable_all": "ORT_DISABLE_ALL",
-    "basic": "ORT_ENABLE_BASIC",
-    "extended": "ORT_ENABLE_EXTENDED",
-    "enable_all": "ORT_ENABLE_ALL",
-}
 
 
 def session_options(options: MeasureOptions) -> onnxruntime.SessionOptions:
@@ -29,7 +24,9 @@ def session_options(options: MeasureOptions) -> onnxruntime.SessionOptions:
     made.intra_op_num_threads, made.inter_op_num_threads = options.intra_op_threads, options.inter_op_threads
     if options.inter_op_threads > 1:
         made.execution_mode = onnxruntime.ExecutionMode.ORT_PARALLEL
-    made.graph_optimization_level = getattr(onnxruntime.GraphOptimizationLevel, _LEVELS[options.variant])
+    made.graph_optimization_level = getattr(
+        onnxruntime.GraphOptimizationLevel, OPTIMISATION_LEVELS[options.variant]
+    )
     made.enable_cpu_mem_arena, made.enable_mem_pattern = options.memory_arena, bool(options.memory_pattern)
     made.log_severity_level = get_args(LogLevel).index(options.log_level)
     made.enable_profiling, made.profile_file_prefix = options.profiling, options.profile_path
@@ -45,6 +42,7 @@ class Session:
         self, path: Path, options: MeasureOptions, feeds: dict[str, Feed], real_inputs: Path | None
     ) -> tuple[float, str]:
         """The milliseconds that loading took, and the provider that ONNX Runtime really took."""
+        self._session: onnxruntime.InferenceSession = None  # an earlier model frees its memory first
         self._arrays = make_arrays(feeds, real_inputs)
         if options.profiling:
             Path(options.profile_path).parent.mkdir(parents=True, exist_ok=True)

@@ -129,7 +129,10 @@ def linear(net: Network, x: Value, width: int, act: str | None = None, bias: boo
         weights = net.weight(depth, width, spread=_INT8_SPREAD, dtype="int8")
         shape = (*x.shape[:-1], width)
         sums = net.node("MatMulInteger", codes, weights, zero, net.constant(0, "int8"), shape=shape)
-        scale = net.node("Mul", scale, net.constant(depth**-0.5 / _INT8_SPREAD))
+        # Layers with equal scales would share this node, which keeps them from being fused.
+        scale = net.node(
+            "Mul", scale, net.constant(depth**-0.5 / (_INT8_SPREAD + net.weight_count % 997 / 997))
+        )
         result = net.node("Mul", net.node("Cast", sums, to=TensorProto.FLOAT), scale)
     else:
         result = product(net, x, net.weight(depth, width, spread=depth**-0.5))

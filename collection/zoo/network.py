@@ -13,7 +13,7 @@ from onnx import TensorProto, helper, numpy_helper
 
 T = TypeVar("T")
 
-_OPSET, _IR_VERSION = 18, 9
+_IR_VERSION = 9
 
 
 @dataclass(frozen=True)
@@ -26,7 +26,10 @@ class Network:
     def __init__(self, name: str, random: np.random.Generator, size: float, quantised: bool) -> None:
         """`size` goes from 0 to 1, the largest of a family."""
         self.name, self.random, self.size, self.quantised = name, random, size, quantised
-        self.macs = 0
+        self.macs, self.opset = 0, 18
+        self.open_axes: tuple[int, ...] = ()
+        """Those axes of the inputs that the file leaves open."""
+        self.shapes: dict[str, tuple[int, ...]] = {}
         self._nodes: list[onnx.NodeProto] = []
         self._inputs: list[onnx.ValueInfoProto] = []
         self._outputs: list[onnx.ValueInfoProto] = []
@@ -39,17 +42,27 @@ class Network:
     def chance(self, share: float) -> bool:
         return bool(self.random.random() < share)
 
+    def between(self, least: float, most: float, multiple: int = 1) -> int:
+        """Each order of magnitude is as likely as any other."""
+        return rounded(least * (most / least) ** self.random.random(), multiple)
+
     def scaled(self, least: float, most: float, multiple: int = 1) -> int:
         """A number that grows with the network's size, loosely, so that depth and width vary apart."""
         position = float(np.clip(self.size + self.random.normal(0, 0.18), 0, 1))
         return rounded(least * (most / least) ** position, multiple)
 
     def input(self, name: str, shape: Sequence[int], dtype: int = TensorProto.FLOAT) -> Value:
-        self._inputs.append(helper.make_tensor_value_info(name, dtype, shape))
+        declared = [f"{name}_{axis}" if axis in self.open_axes else size for axis, size in enumerate(shape)]
+        self._inputs.append(helper.make_tensor_value_info(name, dtype, declared))
+        self.shapes[name] = tuple(shape)
         return Value(name, tuple(shape))
 
     def output(self, *values: Value) -> None:
         self._outputs += [helper.make_tensor_value_info(v.name, TensorProto.FLOAT, v.shape) for v in values]
+
+    def keep(self, value: Value) -> None:
+        """Make it an output, of whatever type and shape it has."""
+        self._outputs.append(onnx.ValueInfoProto(name=value.name))
 
     def node(self, op: str, *inputs: Value, shape: Sequence[int] | None = None, **attributes: Any) -> Value:
         """Without `shape`, the output has that of the first input."""
@@ -80,9 +93,9 @@ class Network:
 
     def model(self) -> onnx.ModelProto:
         graph = helper.make_graph(self._nodes, self.name, self._inputs, self._outputs, self._constants)
-        model = helper.make_model(
-            graph, ir_version=_IR_VERSION, opset_imports=[helper.make_opsetid("", _OPSET)]
-        )
+        opsets = {node.domain: 1 for node in self._nodes} | {"": self.opset}
+        imports = [helper.make_opsetid(*opset) for opset in opsets.items()]
+        model = helper.make_model(graph, ir_version=_IR_VERSION, opset_imports=imports)
         for index, (value, spread, mean, dtype) in enumerate(self._weights):
             # Each starts elsewhere in the noise: ONNX Runtime would merge layers with equal weights.
             noise = _noise()[index * 101 :][: math.prod(value.shape)] * np.float32(spread) + np.float32(mean)

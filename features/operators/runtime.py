@@ -91,10 +91,13 @@ def _experts(*operands: int) -> Count:
 def _reordered(node: Node) -> list[Tensor]:
     source, last = node.inputs[0], node.attributes.get("channels_last")
     if "channels" in node.attributes:
-        batch, _, *space = source.axes
-        channels = node.attributes["channels"]
+        (batch, _, *space), channels = source.axes, node.attributes["channels"]
         return [shaped(source, batch, *space, channels) if last else shaped(source, batch, channels, *space)]
-    return [shaped(source, source.axes[0], source.axes[-1], *source.axes[1:-1]) if last else source.copy()]
+    batch, channels, *space = (
+        (source.sizes[0], source.sizes[-1], *source.sizes[1:-1]) if last else source.sizes
+    )
+    # The size of a block is the machine's, so a file doesn't say it.
+    return [shaped(source, batch, channels + -channels % node.attributes.get("block", 1), *space)]
 
 
 def _upsampled(node: Node) -> list[Tensor]:

@@ -8,6 +8,7 @@ from datetime import datetime
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from onnx_eta.reporting.breakdowns import breakdown_text
 from onnx_eta.reporting.terminal import milliseconds, plain, table
 
 if TYPE_CHECKING:
@@ -23,7 +24,8 @@ def print_json(result: object) -> None:
     def encode(value: Any) -> object:
         if isinstance(value, datetime):
             return value.isoformat()
-        return {each.name: getattr(value, each.name) for each in fields(value)}
+        named = {each.name: getattr(value, each.name) for each in fields(value)}
+        return {name: each for name, each in named.items() if each or name != "breakdown"}
 
     print(json.dumps(result, indent=2, default=encode))
 
@@ -50,6 +52,13 @@ def print_predictions(predictions: "Sequence[Prediction]") -> None:
     ]
     header = ["model", "machine", "variant", "threads", "average ms", "90% interval", "min", "max", "stddev"]
     print(table(header, rows, text_columns=3))
+
+
+def print_breakdowns(predictions: "Sequence[Prediction]", heaviest: int) -> None:
+    for each in predictions:
+        if each.breakdown:
+            title = f"{Path(each.model).name} on {each.machine}, {each.variant}, threads {each.threads}"
+            print(f"\n{plain(title)}\n{breakdown_text(each.breakdown, heaviest)}")
 
 
 def print_measurements(measurements: "Sequence[Measurement]") -> None:
@@ -121,19 +130,19 @@ def print_evaluation(evaluation: "Evaluation") -> None:
 
 
 def print_versions(versions: "Sequence[ModelVersion]") -> None:
+    """A calibrated predictor learns `min_ms`, and is judged only on unseen networks."""
+    is_catalog = "average_ms_known_within_10_percent" in versions[0].metrics
+    target, splits = ("average_ms", ["unseen", "known"]) if is_catalog else ("min_ms", ["unseen"])
     rows = [
         [
             f"{each.version} champion" if each.champion else each.version,
             f"{each.created:%Y-%m-%d %H:%M} UTC",
             each.data_digest,
-            each.winners["average_ms"],
+            each.winners[target],
             f"{each.rows:,}",
-            *(
-                f"{each.metrics[f'average_ms_{split}_within_10_percent']:.1%}"
-                for split in ("unseen", "known")
-            ),
+            *(f"{each.metrics[f'{target}_{split}_within_10_percent']:.1%}" for split in splits),
         ]
         for each in versions
     ]
-    print(table(["version", "trained", "data", "winner", "rows", "unseen", "known"], rows, text_columns=4))
-    print("\nunseen, known: average_ms within 10%, on validation rows of such architectures.")
+    print(table(["version", "trained", "data", "winner", "rows", *splits], rows, text_columns=4))
+    print(f"\n{', '.join(splits)}: {target} within 10%, on validation rows of such architectures.")

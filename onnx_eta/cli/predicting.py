@@ -42,6 +42,11 @@ def predict(
     server: Annotated[
         str | None, Option(metavar="URL", help="Ask a served predictor. Only features are sent.")
     ] = None,
+    method: Annotated[
+        str, Option(help="calibrated, catalog, or auto: the first where there is one.")
+    ] = "auto",
+    breakdown: Annotated[bool, Option("--breakdown", help="Show where the time goes.")] = False,
+    top: Annotated[int, Option(min=0, help="How many of the heaviest layers to show.")] = 10,
     json: Json = False,
     cpu_provider: Annotated[str | None, _spec("The vendor, such as intel or amd.")] = None,
     l1d_cache_kb: Annotated[float | None, _spec("Per core.")] = None,
@@ -77,12 +82,16 @@ def predict(
                 threads=counts,
                 variant=comma_separated(variant) or "enable_all",
                 server=server,
+                method=method.lower(),
+                breakdown=breakdown,
                 **sizes,
             )
         except InputError as error:  # one bad file must not cost the others their results
             errors.append(str(error))
     if predictions:
         (output.print_json if json else output.print_predictions)(predictions)
+        if breakdown and not json:
+            output.print_breakdowns(predictions, top)
         output.print_warnings(predictions)
     if errors:
         output.complain("error", errors)

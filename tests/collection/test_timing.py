@@ -105,17 +105,25 @@ def test_a_round_is_sized_by_time_and_drops_its_cold_run(monkeypatch, run_second
     assert session.Session().round(1.0) == list(expected)
 
 
-def test_rounds_are_interleaved_and_an_unconfirmed_minimum_gets_more(tmp_path, monkeypatch):
-    times, turns = {"steady": iter([5, 5]), "lucky": iter([5, 9, 9, 5])}, []
+def test_rounds_are_interleaved_and_a_doubtful_minimum_gets_more(tmp_path, monkeypatch):
+    times = {"steady": iter([5, 5, 5]), "lucky": iter([5, 9, 9, 9, 5]), "disturbed": iter([7] * 6)}
+    turns = []
 
-    def play(self, _):
-        turns.append(self.case.subject.name)
-        self.rounds.append([next(times[turns[-1]])])
+    def answer(self, method, *_, **__):
+        if method == "round":
+            turns.append(self.case.subject.name)
+            paces.extend([2] * (turns[-1] == "disturbed" and turns.count("disturbed") < 2))
+            return [next(times[turns[-1]])]
+        return {"load": (1, "cpu"), "finish": (1, None)}.get(method)
 
-    monkeypatch.setattr(contestant.Contestant, "play_round", play)
-    options, _ = providers.settled(MeasureOptions(rounds=2))
+    paces = []
+    monkeypatch.setattr(contestant.Contestant, "_call", answer)
+    monkeypatch.setattr(calm.Lookout, "look", lambda *_: (paces.pop() if paces else 1, None))
+    monkeypatch.setattr(calm.Lookout, "is_calm", lambda _, pace: pace == 1)
+    monkeypatch.setattr("onnx_eta.collection.timing.rounds.time.monotonic", lambda: float(min(len(turns), 9)))
+    options, _ = providers.settled(MeasureOptions(rounds=3))
     list(time_cases([Case(prepare(name, save_model(tmp_path, TINY), Bindings()), options) for name in times]))
-    assert turns == ["steady", "lucky", "steady", "lucky", "lucky", "lucky"]
+    assert turns == [*times] * 3 + ["lucky", "disturbed", "lucky"]
 
 
 def test_instability_is_reported_with_its_cause():

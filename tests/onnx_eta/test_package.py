@@ -12,9 +12,12 @@ FOLDERS = ["collection", "features", "kernels", "orchestration", "registry", "re
 
 def test_the_public_api_is_these_names():
     functions = "evaluate export_model import_runs inspect models predict promote run serve train ui"
-    functions += " add_machine export_machine machines measure profile_machine coverage register_operator"
+    functions += (
+        " add_machine export_machine machines measure profile_machine calibrate coverage register_operator"
+    )
     results = "Evaluation ImportReport Inspection ModelVersion Prediction Score Servers SpecSheet"
-    results += " CheckedPrediction MachineProfile MeasureOptions Measurement Coverage Layer OperatorCoverage"
+    results += " CheckedPrediction MachineProfile MeasureOptions Measurement"
+    results += " Breakdown Coverage Layer OperatorCoverage TimeSpent"
     errors = "BuildError InputError MissingExtraError NoChampionError OnnxEtaError"
     assert onnx_eta.__all__ == sorted(f"{functions} {results} {errors}".split())
     assert all(getattr(onnx_eta, name).__name__ == name for name in onnx_eta.__all__)

@@ -2,6 +2,7 @@
 
 import json
 import tempfile
+from collections.abc import Mapping
 from pathlib import Path
 
 import numpy as np
@@ -33,23 +34,12 @@ class CatBoost(Candidate):
             "learning_rate": 0.12,
             "border_count": 64,
             "rsm": 0.3,
-            "random_seed": SEED,
         }
         inputs = samples.inputs
         features = in_batches(lambda rows: _features(self.encoder(rows)), inputs)
         residuals = samples.labels(self.target) - in_batches(self._start, inputs)
-        self._model = CatBoostRegressor(
-            **self.parameters,
-            thread_count=usable_cores(),
-            allow_const_label=True,
-            allow_writing_files=False,
-            silent=True,
-        )
-        # CatBoost refuses a table in which no column varies, which a single cell would be.
-        if len(features) == 1:
-            features, residuals = np.vstack([features, features + 1]), residuals.repeat(2)
-        self._model.fit(features, residuals, sample_weight=np.resize(samples.emphasis, len(features)))
-        self.module = ObliviousTrees(self._model, from_roofline=not self.is_ratio)
+        self._model = fit_catboost(features, residuals, samples.emphasis, self.parameters)
+        self.module = _Correction(ObliviousTrees(self._model), from_roofline=not self.is_ratio)
 
     def _start(self, inputs: Tensor) -> Tensor:
         start: Tensor = torch.zeros(len(inputs)) if self.is_ratio else self.encoder(inputs).log_roofline
@@ -59,6 +49,33 @@ class CatBoost(Candidate):
         return np.asarray(
             self._start(inputs).numpy() + self._model.predict(_features(self.encoder(inputs)).numpy())
         )
+
+
+class _Correction(nn.Module):
+    def __init__(self, trees: "ObliviousTrees", *, from_roofline: bool) -> None:
+        super().__init__()
+        self.trees, self.from_roofline = trees, from_roofline
+
+    def forward(self, rows: Encoded) -> Tensor:
+        correction: Tensor = self.trees(_features(rows))
+        return correction + rows.log_roofline if self.from_roofline else correction
+
+
+def fit_catboost(
+    features: Array, labels: Array, weights: Array, parameters: Mapping[str, object]
+) -> CatBoostRegressor:
+    model = CatBoostRegressor(
+        **parameters,
+        random_seed=SEED,
+        thread_count=usable_cores(),
+        allow_const_label=True,
+        allow_writing_files=False,
+        silent=True,
+    )
+    # CatBoost refuses a table in which no column varies, which a single row would be.
+    if len(features) == 1:
+        features, labels, weights = np.vstack([features, features + 1]), labels.repeat(2), weights.repeat(2)
+    return model.fit(features, labels, sample_weight=weights)
 
 
 class ObliviousTrees(nn.Module):
@@ -71,7 +88,7 @@ class ObliviousTrees(nn.Module):
     border: Tensor
     leaves: Tensor
 
-    def __init__(self, model: CatBoostRegressor, *, from_roofline: bool) -> None:
+    def __init__(self, model: CatBoostRegressor) -> None:
         super().__init__()
         with tempfile.TemporaryDirectory() as folder:
             model.save_model(f"{folder}/model.json", format="json")
@@ -87,11 +104,10 @@ class ObliviousTrees(nn.Module):
                     split["border"],
                 )
             self.leaves[index, : len(tree["leaf_values"])] = torch.tensor(tree["leaf_values"])
-        self.bias, self.from_roofline = float(model.get_scale_and_bias()[1]), from_roofline
+        self.bias = float(model.get_scale_and_bias()[1])
 
-    def forward(self, rows: Encoded) -> Tensor:
+    def forward(self, features: Tensor) -> Tensor:
         trees, depth = self.border.shape
-        asked = _features(rows).T.index_select(0, self.feature.flatten()).view(trees, depth, -1)
+        asked = features.T.index_select(0, self.feature.flatten()).view(trees, depth, -1)
         leaf = 2.0 ** torch.arange(depth).view(1, depth) @ (asked > self.border[:, :, None]).float()
-        correction = self.leaves.gather(1, leaf[:, 0].long()).sum(0) + self.bias
-        return correction + rows.log_roofline if self.from_roofline else correction
+        return self.leaves.gather(1, leaf[:, 0].long()).sum(0) + self.bias

@@ -1,0 +1,170 @@
+"""Time networks' operators until a deadline: prepare them while the host is busy, and time them when calm."""
+
+import logging
+import tempfile
+import time
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from itertools import chain
+from pathlib import Path
+from typing import Any
+
+import psutil
+
+from onnx_eta.collection import specimens
+from onnx_eta.collection.host_lock import host_to_ourselves
+from onnx_eta.collection.operator_runs import OperatorRuns
+from onnx_eta.collection.timing.calm import Lookout
+from onnx_eta.collection.timing.stability import foreign_cpu_seconds
+from onnx_eta.collection.timing.tracing import Specimen, Trace
+from onnx_eta.collection.timing.worker import Worker, WorkerError
+from onnx_eta.errors import InputError
+from onnx_eta.features.bindings import Bindings
+from onnx_eta.features.quotas import free_memory_mb
+
+log = logging.getLogger(__name__)
+
+_WAITING_NETWORKS = 8
+_PATIENCE_SECONDS = 0.25  # with every worker taken, for a calm spell
+_MOST_ATTEMPTS = 6
+_STORE_EVERY_SECONDS = 15
+_BUSY_CORES = 0.7
+
+
+def collect_operators(
+    store: OperatorRuns,
+    seconds: float,
+    threads: Sequence[int],
+    errors: Mapping[str, float],
+    like: Sequence[Path],
+    bindings: Bindings,
+) -> int:
+    """Gives how many rows were added. Families with larger `errors` are sampled more."""
+    stored = store.read(["index"])["index"]
+    with host_to_ourselves(), tempfile.TemporaryDirectory(prefix="onnx-eta-calibration-") as folder:
+        first = int(stored.max()) + 1 if len(stored) else 0
+        supply = chain(specimens.around(like, bindings), specimens.generated(Path(folder), first, errors))
+        bench = _Bench(store, threads, Path(folder))
+        try:
+            bench.work(supply, time.monotonic() + seconds)
+        finally:
+            bench.close()
+    return bench.stored
+
+
+@dataclass
+class _Bench:
+    store: OperatorRuns
+    threads: Sequence[int]
+    folder: Path
+    stored: int = 0
+    _lookout: Lookout = field(default_factory=Lookout)
+    _idle: list[Worker] = field(default_factory=list)
+    _waiting: list[Trace] = field(default_factory=list)
+    _timed: list[Trace] = field(default_factory=list)
+    _rows: list[dict[str, Any]] = field(default_factory=list)
+    _busy_batches: int = 0
+
+    def work(self, supply: Iterator[Specimen], deadline: float) -> None:
+        self._start_batch()
+        progressed = time.monotonic()
+        while (now := time.monotonic()) < deadline:
+            if self._play_while_calm():
+                progressed = now
+            elif self._timed:
+                self._read(self._timed.pop())
+            elif len(self._waiting) < _WAITING_NETWORKS * len(
+                self.threads
+            ) and free_memory_mb() > 1500 * bool(self._waiting):
+                self._load(next(supply))
+                progressed = time.monotonic()
+            elif now - progressed > _PATIENCE_SECONDS:
+                self._play(self._waiting[0], whatever_the_pace=True)
+            if now - self._batch_start > _STORE_EVERY_SECONDS:
+                self._store_batch()
+                log.info(
+                    "Timed the operators of %d networks; %d s to go",
+                    self.stored // len(self.threads),
+                    max(deadline - now, 0),
+                )
+
+    def close(self) -> None:
+        try:
+            self._store_batch()
+        finally:
+            for worker in self._workers:
+                worker.stop()
+
+    @property
+    def _workers(self) -> list[Worker]:
+        return [*self._idle, *(trace.worker for trace in (*self._waiting, *self._timed))]
+
+    def _play_while_calm(self) -> bool:
+        """Many threads are seldom all left in peace, so they get the first refusal."""
+        for threads in sorted({trace.threads for trace in self._waiting}, reverse=True):
+            if self._lookout.is_calm(self._lookout.look(threads)[0]):
+                self._play(next(trace for trace in self._waiting if trace.threads == threads))
+                return True
+        return False
+
+    def _play(self, trace: Trace, *, whatever_the_pace: bool = False) -> None:
+        try:
+            if trace.play(
+                self._lookout, whatever_the_pace=whatever_the_pace or trace.attempts >= _MOST_ATTEMPTS
+            ):
+                self._waiting.remove(trace)
+                self._timed.append(trace)
+        except WorkerError as error:
+            self._waiting.remove(trace)
+            self._give_up(trace, error)
+
+    def _load(self, specimen: Specimen) -> None:
+        for threads in self.threads:
+            is_new = not self._idle
+            trace = Trace(specimen, threads, Worker(0.9 * free_memory_mb()) if is_new else self._idle.pop())
+            self._waiting.append(trace)
+            try:
+                if is_new:
+                    trace.worker.await_start()
+                trace.load(self.folder)
+            except WorkerError as error:
+                self._give_up(self._waiting.pop(), error)
+
+    def _read(self, trace: Trace) -> None:
+        try:
+            self._rows.append(trace.row())
+            self._idle.append(trace.worker)
+        except WorkerError as error:
+            self._give_up(trace, error)
+
+    def _give_up(self, trace: Trace, error: WorkerError) -> None:
+        trace.worker.stop()
+        is_own = trace.specimen.family == specimens.OWN
+        log.log(
+            logging.WARNING if is_own else logging.DEBUG, "Passed over %s: %s", trace.specimen.name, error
+        )
+
+    def _foreign_seconds(self) -> float:
+        return foreign_cpu_seconds([worker.process for worker in self._workers])
+
+    def _start_batch(self) -> None:
+        self._batch_start, self._foreign_before = time.monotonic(), self._foreign_seconds()
+
+    def _store_batch(self) -> None:
+        """What was timed while other programs had our cores is of no use."""
+        load = (self._foreign_seconds() - self._foreign_before) / max(time.monotonic() - self._batch_start, 5)
+        rows, self._rows = self._rows, []
+        self._start_batch()
+        if load < _BUSY_CORES + max((psutil.cpu_count() or 1) - max(self.threads), 0):
+            self._busy_batches = 0
+            if rows:
+                self.store.add(rows)
+                self.stored += len(rows)
+            return
+        self._busy_batches += 1
+        log.warning("Other programs kept %.1f cores busy, so the last timings were dropped", load)
+        if self._busy_batches == 2:
+            raise InputError(
+                f"This host is too busy to measure: other programs keep {load:.1f} cores busy. Stop them, "
+                "and calibrate again. What was measured before is kept."
+            )

@@ -1,0 +1,110 @@
+"""Predict with a machine's calibrated predictor, kernel by kernel."""
+
+import math
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+import numpy as np
+import onnxruntime
+
+from onnx_eta.features.bindings import Bindings
+from onnx_eta.features.blind_spots import BlindSpot
+from onnx_eta.features.execution.attribution import attribute
+from onnx_eta.features.execution.breakdown import Breakdown, break_down, is_compute_bound
+from onnx_eta.features.execution.kernel_rows import KERNEL_COLUMNS, kernel_rows
+from onnx_eta.features.execution.kernels import execution_of
+from onnx_eta.features.execution.runtime_graph import NotOptimisedError, runtime_graph, unoptimised_graph
+from onnx_eta.features.inspection import Analysis
+from onnx_eta.features.machines import Machine
+from onnx_eta.features.open_questions import listed
+from onnx_eta.registry.calibrated import CalibratedFile, KernelAnswer
+
+_WIDER = "The interval is wider for it."
+_NEGLIGIBLE_SHARE = 0.005
+_ROOFLINE_OFF_BY = 4
+_FAR_BEYOND = math.log(2)
+
+
+@dataclass
+class Executed:
+    """One model at one optimisation level."""
+
+    analysis: Analysis
+    bindings: Bindings
+    variant: str
+
+    def __post_init__(self) -> None:
+        path, self.spots = Path(self.analysis.inspection.model), []
+        try:
+            graph = runtime_graph(path, self.bindings, self.variant)
+        except NotOptimisedError as error:
+            graph = unoptimised_graph(path, self.bindings)
+            reason = f"ONNX Runtime can't load this model ({error}), so its fusions are not known. {_WIDER}"
+            self.spots.append(BlindSpot(reason, shorter=1.6, longer=1.3))
+        if self.analysis.inspection.macs is None:
+            self.spots.append(
+                BlindSpot(f"The data decides how much work there is. {_WIDER}", shorter=2, longer=2)
+            )
+        self.execution = execution_of(graph)
+        self.kernels = [call.kernel for call in self.execution.calls]
+        self.rows = kernel_rows(self.kernels)
+
+    @cached_property
+    def owners(self) -> list[tuple[str, str]]:
+        return attribute(self.execution.calls, self.analysis.block, self.analysis.assumed_layers)
+
+    def answer(self, predictor: CalibratedFile, threads: int) -> tuple[KernelAnswer, list[BlindSpot]]:
+        measured = predictor.metadata["threads"]
+        setting = (
+            min(max(threads, min(measured)), max(measured)),
+            self.execution.edges,
+            self.execution.entries,
+        )
+        operators, runs = [kernel.op for kernel in self.kernels], [call.runs for call in self.execution.calls]
+        if not operators:  # everything was folded, and the call is all that is left
+            return predictor.answer(
+                np.eye(1, len(KERNEL_COLUMNS), dtype="f"), ["Reshape"], [1], setting
+            ), self.spots
+        answer = predictor.answer(self.rows, operators, runs, setting)
+        return answer, [*self.spots, *_about_kernels(operators, answer), *_about_setting(predictor, threads)]
+
+    def breakdown(self, answer: KernelAnswer, host: Machine) -> Breakdown:
+        bound = [is_compute_bound(kernel, host.probes, host.spec.num_cores) for kernel in self.kernels]
+        totals = answer.estimates["average_ms"], answer.estimates["min_ms"]
+        return break_down(self.owners, self.kernels, answer.shares.tolist(), bound, *totals)
+
+
+def _about_kernels(operators: list[str], answer: KernelAnswer) -> list[BlindSpot]:
+    spots = []
+    if share := float(answer.shares[answer.unseen].sum()):
+        names = listed(sorted({op for op, unseen in zip(operators, answer.unseen, strict=True) if unseen}))
+        warning = (
+            f"Calibration has not measured {names}, so {share:.1%} of this time is a roofline estimate. "
+            f"{_WIDER} `onnx-eta calibrate --like MODEL` measures what it can."
+        )
+        spots.append(
+            BlindSpot(warning, 1 / (1 - share + share / _ROOFLINE_OFF_BY), 1 + share * (_ROOFLINE_OFF_BY - 1))
+        )
+    if (share := float(answer.shares[answer.excess > _FAR_BEYOND].sum())) > _NEGLIGIBLE_SHARE:
+        factor = math.exp(0.1 * float(answer.shares @ answer.excess))
+        warning = (
+            f"{share:.0%} of this time is in layers over twice as large as any that were measured. {_WIDER}"
+        )
+        spots.append(BlindSpot(warning, factor, factor))
+    return spots
+
+
+def _about_setting(predictor: CalibratedFile, threads: int) -> list[BlindSpot]:
+    spots, measured, version = [], predictor.metadata["threads"], predictor.metadata["onnxruntime"]
+    if threads not in measured:
+        factor = 1.1 * math.exp(0.5 * min(abs(math.log(threads / each)) for each in measured))
+        warning = f"Calibration has not measured {threads} threads. {_WIDER} Give it them with --threads."
+        spots.append(BlindSpot(warning, factor, factor))
+    if version != onnxruntime.__version__:
+        warning = (
+            f"Calibration was with ONNX Runtime {version}, and {onnxruntime.__version__} is installed. "
+            f"{_WIDER} Run `onnx-eta calibrate` again."
+        )
+        spots.append(BlindSpot(warning, 1.25, 1.25))
+    return spots

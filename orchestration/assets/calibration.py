@@ -1,0 +1,178 @@
+"""This machine's calibrated predictor: from timings of operators to a champion."""
+
+import logging
+import time
+from pathlib import Path
+
+import dagster as dg
+import onnx
+import pandas as pd
+
+from onnx_eta.collection.calibrating import collect_operators
+from onnx_eta.collection.operator_runs import OperatorRuns
+from onnx_eta.features.bindings import Bindings
+from onnx_eta.features.execution.kernel_rows import KERNEL_COLUMNS
+from onnx_eta.features.machines import local_profile
+from onnx_eta.features.quotas import usable_cores
+from onnx_eta.home import Home
+from onnx_eta.orchestration.configs import CalibrationConfig
+from onnx_eta.orchestration.previews import plot, records
+from onnx_eta.registry.calibrated import CalibratedFile
+from onnx_eta.registry.exported import FORMAT_VERSION
+from onnx_eta.registry.tracking import CandidateRecord, TrainingRecord, record_training
+from onnx_eta.registry.versions import Registry
+from onnx_eta.reporting import plots
+from onnx_eta.training.calibrated import selection
+from onnx_eta.training.calibrated.export import check_parity, export
+from onnx_eta.training.calibrated.predictor import CalibratedPredictor
+from onnx_eta.training.calibrated.selection import Contest
+from onnx_eta.training.calibrated.table import OperatorTable
+from onnx_eta.training.provenance import code_version
+
+log = logging.getLogger(__name__)
+
+_ORDER = ["min_ms", "average_ms", "max_ms", "stddev_ms"]
+_CONTESTS = {target: dg.AssetIn(f"calibrated_{target}") for target in _ORDER}
+_DEFAULT_BUDGET_SECONDS = 15 * 60
+_LEAST_MEASURING_SECONDS = 15
+
+
+def _store() -> OperatorRuns:
+    return OperatorRuns(Home.current(), local_profile(Home.current()).kind)
+
+
+@dg.asset(deps=["machine_profile"], pool="measuring", kinds={"onnx"})
+def operator_runs(config: CalibrationConfig) -> dg.Output[float]:
+    """Times the operators of generated networks here, and adds them to what is stored.
+
+    Its value is the effort that the rest of the budget leaves for training.
+    """
+    home, budget = Home.current(), 60 * config.budget_minutes
+    champion = home.calibrated(local_profile(home).kind)
+    errors = CalibratedFile(champion).metadata["errors_by_family"] if champion.exists() else {}
+    effort = min(budget / _DEFAULT_BUDGET_SECONDS, 2)
+    # Training takes 30 s and 2 minutes for each effort of 1, on two cores. This leaves half as much again.
+    seconds = budget - (time.time() - config.started if config.started else 0) - 45 - 180 * effort
+    if seconds < _LEAST_MEASURING_SECONDS:
+        log.warning(
+            "The budget is too short to measure and train in, and will be overrun. Give 2 minutes or more."
+        )
+    threads = sorted({count or usable_cores() for count in config.threads})
+    bindings = Bindings(config.shapes, config.dims, config.values, shared=True)
+    log.info("Timing operators for %d s", seconds := max(seconds, _LEAST_MEASURING_SECONDS))
+    added = collect_operators(_store(), seconds, threads, errors, list(map(Path, config.like)), bindings)
+    return dg.Output(effort, metadata={"dagster/row_count": added})
+
+
+@dg.asset(deps=[operator_runs], kinds={"pandas"})
+def operator_table() -> dg.Output[OperatorTable]:
+    """A row for each kernel that was timed on this machine: its features, threads and time."""
+    table = OperatorTable.of(_store().read())
+    operators = (
+        table.kernels.groupby("operator")["traced_us"].agg(["count", "median", "max"]).dropna().reset_index()
+    )
+    metadata = {
+        "dagster/row_count": len(table.kernels),
+        "networks": table.networks["name"].nunique(),
+        "share timed in a calm spell": float(table.networks["traced_calmly"].mean()),
+        "microseconds by operator": records(operators),
+    }
+    return dg.Output(table, metadata=metadata)
+
+
+def _judged(contest: Contest) -> dg.Output[Contest]:
+    scores = pd.DataFrame({"candidate": trial.fit.name, **vars(trial.score)} for trial in contest.trials)
+    best = contest.winner
+    figure = plots.predicted_against_measured(best.predicted.to_numpy(), best.measured, "Unseen networks")
+    return dg.Output(
+        contest, metadata={"winner": best.fit.name, "comparison": records(scores), "plot": plot(figure)}
+    )
+
+
+@dg.asset
+def calibrated_min_ms(operator_table: OperatorTable, operator_runs: float) -> dg.Output[Contest]:
+    """CatBoost, an MLP and the two together learn each kernel's time. Their sums are judged."""
+    contest = selection.contest_of_kernels(operator_table, operator_runs)
+    selection.require_valid(contest.winner)
+    return _judged(contest)
+
+
+def _ratio_asset(before: str, target: str) -> dg.AssetsDefinition:
+    @dg.asset(name=f"calibrated_{target}", ins={"earlier": _CONTESTS[before]})
+    def ratio(operator_table: OperatorTable, earlier: Contest) -> dg.Output[Contest]:
+        """CatBoost and an MLP learn this target of a whole network, as a ratio."""
+        return _judged(selection.contest_of_ratios(target, operator_table, earlier))
+
+    return ratio
+
+
+RATIO_ASSETS = list(map(_ratio_asset, _ORDER, _ORDER[1:]))
+
+
+@dg.asset(kinds={"onnx"}, ins=_CONTESTS)
+def calibrated_predictor(
+    operator_table: OperatorTable, operator_runs: float, **contests: Contest
+) -> dg.Output[onnx.ModelProto]:
+    """The winners, fitted again on all timings, as one ONNX file that is checked against them."""
+    predictor = CalibratedPredictor(
+        selection.refit(operator_table, contests[_ORDER[-1]].parts, operator_runs)
+    )
+    log.info("Exporting to ONNX")
+    networks = operator_table.networks
+    metadata = {
+        "format_version": FORMAT_VERSION,
+        "data_digest": operator_table.digest,
+        "threads": sorted(map(int, networks["threads"].unique())),
+        "onnxruntime": networks["onnxruntime"].iloc[0],
+        "errors_by_family": selection.errors_by_family(operator_table, contests["min_ms"].winner),
+    }
+    model = export(predictor, metadata)
+    parity = check_parity(model, predictor, operator_table.split()[1])
+    return dg.Output(
+        model, metadata={"relative difference": parity, "MB": round(model.ByteSize() / 2**20, 2)}
+    )
+
+
+@dg.asset(kinds={"mlflow"}, ins=_CONTESTS)
+def calibrated_version(
+    calibrated_predictor: onnx.ModelProto, operator_table: OperatorTable, **contests: Contest
+) -> dg.Output[int]:
+    """The training's runs in MLflow, and a new version of this machine's predictor."""
+    log.info("Recording the training in MLflow")
+    candidates = [
+        CandidateRecord(
+            target=target,
+            name=trial.fit.name,
+            won=trial is contest.winner,
+            parameters=trial.fit.parameters,
+            splits={"unseen": (trial.predicted.to_numpy(), trial.measured.to_numpy())},
+        )
+        for target, contest in contests.items()
+        for trial in contest.trials
+    ]
+    provenance: dict[str, str | int] = {
+        "data_digest": operator_table.digest,
+        "rows": len(operator_table.kernels),
+        "code_version": code_version(),
+        "credit": "",
+    }
+    example = operator_table.kernels.head(2).join(operator_table.networks[["edges", "entries"]], on="network")
+    amounts = [*KERNEL_COLUMNS, "runs", "threads", "edges", "entries"]
+    record = TrainingRecord(
+        calibrated_predictor,
+        provenance,
+        candidates,
+        {},
+        example[amounts].astype(float).join(example["operator"]),
+    )
+    home = Home.current()
+    return dg.Output(record_training(home, record, local_profile(home)))
+
+
+@dg.asset(kinds={"mlflow"})
+def calibrated_champion(calibrated_version: int) -> dg.MaterializeResult[None]:
+    """The version that `predict` answers with for this machine."""
+    home = Home.current()
+    registry = Registry(home, local_profile(home))
+    registry.promote(calibrated_version)
+    return dg.MaterializeResult(metadata={"model": registry.name, "version": calibrated_version})

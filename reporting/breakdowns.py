@@ -1,0 +1,35 @@
+"""Where a predicted time goes, as tables."""
+
+from onnx_eta.features.execution.breakdown import Breakdown
+from onnx_eta.reporting.terminal import milliseconds, table
+
+
+def breakdown_text(breakdown: Breakdown, heaviest: int) -> str:
+    """The layers that are not shown have one row, so that each table adds up."""
+    shown, rest = breakdown.layers[:heaviest], breakdown.layers[heaviest:]
+    layers = [
+        [
+            each.name,
+            each.op,
+            " + ".join(each.kernels),
+            each.bound,
+            milliseconds(each.average_ms),
+            f"{each.share:.1%}",
+        ]
+        for each in shown
+    ]
+    if rest:
+        total, share = sum(each.average_ms for each in rest), sum(each.share for each in rest)
+        layers.append([f"{len(rest):,} more", "", "", "", milliseconds(total), f"{share:.1%}"])
+    operators = [
+        [each.op, each.bound, milliseconds(each.average_ms), f"{each.share:.1%}"]
+        for each in breakdown.operators
+    ]
+    return "\n\n".join(
+        [
+            table(
+                ["layer", "operator", "runs as", "bound by", "average ms", "share"], layers, text_columns=4
+            ),
+            table(["operator", "bound by", "average ms", "share"], operators, text_columns=2),
+        ]
+    )

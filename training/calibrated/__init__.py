@@ -1,0 +1,1 @@
+"""The calibrated predictor: a model of each kernel on one machine."""

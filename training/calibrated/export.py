@@ -1,0 +1,46 @@
+"""Write a calibrated predictor as one ONNX file, and check that the file is the predictor."""
+
+from collections.abc import Mapping
+
+import numpy as np
+import onnx
+import onnxruntime
+import torch
+
+from onnx_eta.features.columns import ESTIMATES
+from onnx_eta.features.execution.kernel_rows import KERNEL_COLUMNS
+from onnx_eta.training.calibrated.predictor import INPUTS, OUTPUTS, CalibratedPredictor
+from onnx_eta.training.calibrated.table import OperatorTable
+from onnx_eta.training.export import describe, require_parity, to_onnx
+
+
+def export(predictor: CalibratedPredictor, metadata: Mapping[str, object]) -> onnx.ModelProto:
+    example = (
+        torch.ones(2, len(KERNEL_COLUMNS)),
+        torch.ones(2, dtype=torch.long),
+        torch.ones(2),
+        torch.ones(3),
+    )
+    model = to_onnx(predictor, dict(zip(INPUTS, example, strict=True)), OUTPUTS, fixed=["setting"])
+    describe(model, {**metadata, "columns": KERNEL_COLUMNS, "operators": predictor.encoder.operators})
+    return model
+
+
+def check_parity(model: onnx.ModelProto, predictor: CalibratedPredictor, table: OperatorTable) -> float:
+    """The median relative difference from the trained models: rounding may send a row down another branch."""
+    session = onnxruntime.InferenceSession(model.SerializeToString(), providers=["CPUExecutionProvider"])
+    trained, differences = predictor.of_table(table), []
+    for network, kernels in table.kernels.groupby("network"):
+        raw, setting = (
+            predictor.encoder.raw(kernels),
+            table.networks.loc[network, ["threads", "edges", "entries"]],
+        )
+        feeds = (
+            raw.kernels.numpy(),
+            raw.operators.numpy(),
+            kernels["runs"].to_numpy("f"),
+            setting.to_numpy("f"),
+        )
+        exported = np.concatenate(session.run(ESTIMATES, dict(zip(INPUTS, feeds, strict=True))))
+        differences.append(np.abs(exported / trained.loc[network, ESTIMATES].to_numpy(float) - 1).max())
+    return require_parity(float(np.median(differences)))

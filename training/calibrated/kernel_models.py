@@ -1,0 +1,121 @@
+"""The candidates for a kernel's time. Each gives the log of the microseconds that the profiler would show."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+import torch
+from torch import Tensor, nn
+
+from onnx_eta.features.execution.kernel_rows import AMOUNTS
+from onnx_eta.training.calibrated.encoding import Encoded, KernelEncoder
+from onnx_eta.training.candidates.base import SEED
+from onnx_eta.training.candidates.boosting import ObliviousTrees, fit_catboost
+
+_WIDTH, _BATCH_ROWS, _FLAG_VALUES = 192, 512, 16
+_BUSY_WEIGHT = 0.4
+
+
+@dataclass(frozen=True)
+class Fit:
+    name: str
+    target: str
+    module: nn.Module
+    parameters: Mapping[str, object]
+
+
+class _Examples:
+    def __init__(self, kernels: pd.DataFrame, encoder: KernelEncoder) -> None:
+        timed = kernels[kernels["traced_us"].notna()]
+        self.rows: Encoded = encoder(encoder.raw(timed))
+        # The profiler cuts times down to whole microseconds.
+        self.labels = torch.tensor(np.log(timed["traced_us"].to_numpy(np.float32) + 0.5))
+        # Long kernels make up a model's time, though short ones are many more.
+        self.weights = (self.labels.clamp(max=7.5) * 0.4).exp() * torch.where(
+            self.rows.flags[:, -1] > 0, _BUSY_WEIGHT, 1
+        )
+
+
+class _Additive(nn.Module):
+    """Corrects the usual cost of each amount, and adds them up. So it follows sizes beyond those it saw."""
+
+    def __init__(self, rows: Encoded, operators: int) -> None:
+        super().__init__()
+        self.sizes = nn.Linear(rows.sizes.shape[1], _WIDTH)
+        self.flags = nn.Embedding(rows.flags.shape[1] * _FLAG_VALUES, _WIDTH)
+        self.operator = nn.Embedding(operators, 2 * _WIDTH + len(AMOUNTS))
+        self.hidden = nn.ModuleList(nn.Linear(_WIDTH, _WIDTH) for _ in range(3))
+        self.head = nn.Linear(_WIDTH, len(AMOUNTS))
+        for start in (self.flags.weight, self.operator.weight, self.head.weight):
+            nn.init.normal_(start, std=0.02)
+
+    def forward(self, rows: Encoded) -> Tensor:
+        shift, scale, rates = self.operator(rows.operators).split([_WIDTH, _WIDTH, len(AMOUNTS)], 1)
+        one_hot = (rows.flags[:, :, None] == torch.arange(_FLAG_VALUES)).flatten(1).float()
+        state = self.sizes(rows.sizes) * (1 + scale) + shift + one_hot @ self.flags.weight
+        for layer in self.hidden:
+            state = state + layer(nn.functional.silu(state))
+        corrected: Tensor = rows.log_terms + 3 * rates + self.head(nn.functional.silu(state))
+        return corrected.logsumexp(1)
+
+
+def _tree_features(rows: Encoded, start: Tensor) -> Tensor:
+    shares = rows.log_terms - rows.log_terms.logsumexp(1, keepdim=True)
+    typical = rows.log_roofline - rows.log_terms.logsumexp(1)
+    return torch.cat(
+        [
+            rows.sizes,
+            rows.flags,
+            shares,
+            torch.stack([rows.operators.float(), typical.mul(1e3).round(), start], 1),
+        ],
+        1,
+    )
+
+
+class _Corrected(nn.Module):
+    def __init__(self, base: nn.Module | None, trees: ObliviousTrees) -> None:
+        super().__init__()
+        self.base, self.trees = base, trees
+
+    def forward(self, rows: Encoded) -> Tensor:
+        start: Tensor = self.base(rows) if self.base else rows.log_roofline
+        corrected: Tensor = start + self.trees(_tree_features(rows, rows.log_roofline))
+        return corrected
+
+
+def fit_mlp(kernels: pd.DataFrame, encoder: KernelEncoder, effort: float) -> Fit:
+    examples, steps = _Examples(kernels, encoder), round(300 + 9000 * effort)
+    with torch.random.fork_rng():
+        torch.manual_seed(SEED)
+        network = _Additive(examples.rows, len(encoder.operators) + 1)
+        optimiser = torch.optim.AdamW(network.parameters(), weight_decay=0.05, fused=True)
+        schedule = torch.optim.lr_scheduler.OneCycleLR(optimiser, 4e-3, total_steps=steps, pct_start=0.1)
+        for batch in torch.multinomial(examples.weights, steps * _BATCH_ROWS, True).view(steps, -1):
+            predicted = network(Encoded(*(column[batch] for column in examples.rows)))
+            optimiser.zero_grad()
+            nn.functional.smooth_l1_loss(predicted, examples.labels[batch], beta=0.04).backward()
+            nn.utils.clip_grad_norm_(network.parameters(), 1)
+            optimiser.step()
+            schedule.step()
+    return Fit("mlp", "min_ms", network.eval(), {"steps": steps, "width": _WIDTH})
+
+
+def fit_trees(kernels: pd.DataFrame, encoder: KernelEncoder, effort: float, base: Fit | None = None) -> Fit:
+    """On what the roofline estimate leaves, or else `base`."""
+    examples = _Examples(kernels, encoder)
+    with torch.no_grad():
+        start = base.module(examples.rows) if base else examples.rows.log_roofline
+    parameters = {
+        "iterations": round(60 + (400 if base else 900) * effort),
+        "depth": 6 if base else 8,
+        "learning_rate": 0.08 if base else 0.15,
+        "border_count": 128,
+        "rsm": 0.3,
+    }
+    residuals = (examples.labels - start).clamp(-0.25, 0.25) if base else examples.labels - start
+    features = _tree_features(examples.rows, examples.rows.log_roofline)
+    model = fit_catboost(features.numpy(), residuals.numpy(), examples.weights.numpy(), parameters)
+    module = _Corrected(base and base.module, ObliviousTrees(model))
+    return Fit("mlp_catboost" if base else "catboost", "min_ms", module, parameters)

@@ -1,0 +1,84 @@
+"""The winners and their intervals, as one module from a model's kernel rows."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+import numpy as np
+import pandas as pd
+import torch
+from torch import Tensor, nn
+
+from onnx_eta.features.columns import ESTIMATES, TARGETS
+from onnx_eta.training.calibrated.encoding import KernelEncoder, Raw
+from onnx_eta.training.calibrated.kernel_models import Fit
+from onnx_eta.training.calibrated.table import OperatorTable
+from onnx_eta.training.calibrated.whole_models import RATIOS, Overheads, ratio_features
+
+INPUTS = ["kernels", "operators", "runs", "setting"]
+OUTPUTS = [*ESTIMATES, "kernel_ms", "kernel_excess"]
+
+_SHORTEST_US = 0.15
+
+
+@dataclass(frozen=True)
+class Parts:
+    encoder: KernelEncoder
+    overheads: Overheads
+    fits: Mapping[str, Fit] = field(default_factory=dict)
+    """By target. One that has none is taken to equal what it is a ratio to."""
+    reaches: Mapping[str, tuple[float, float]] = field(default_factory=dict)
+    """How far each interval goes down and up, in log time."""
+
+
+class CalibratedPredictor(nn.Module):
+    def __init__(self, parts: Parts) -> None:
+        super().__init__()
+        self.encoder, self.overheads, self.reaches = parts.encoder, parts.overheads, parts.reaches
+        self.models = nn.ModuleDict({target: fit.module for target, fit in parts.fits.items()})
+
+    def forward(
+        self, kernels: Tensor, operators: Tensor, runs: Tensor, setting: Tensor
+    ) -> tuple[Tensor, ...]:
+        """`setting` has the threads, the model's inputs and outputs, and how often a subgraph is entered."""
+        threads, edges, entries = setting.split(1)
+        kernel_ms, excess = self._kernels(
+            Raw(kernels, operators, threads.expand_as(runs), torch.zeros_like(runs))
+        )
+        sums = (kernel_ms * runs).sum(0, keepdim=True), runs.sum(0, keepdim=True)
+        estimates = self._estimates(*sums, threads, edges, entries)
+        return *(estimates[name] for name in ESTIMATES), kernel_ms * runs, excess
+
+    def _kernels(self, raw: Raw) -> tuple[Tensor, Tensor]:
+        rows = self.encoder(raw)
+        traced = torch.where(raw.operators > 0, self.models["min_ms"](rows), rows.log_roofline).exp()
+        microseconds = (self.overheads.scale * traced - self.overheads.profiler).clamp(min=_SHORTEST_US)
+        return microseconds / 1e3, self.encoder.excess(rows)
+
+    def _estimates(
+        self, kernel_ms: Tensor, runs: Tensor, threads: Tensor, edges: Tensor, entries: Tensor
+    ) -> dict[str, Tensor]:
+        overhead = self.overheads.call + self.overheads.edge * edges + self.overheads.entry * entries
+        estimates = {"min_ms": kernel_ms + overhead / 1e3}
+        features = ratio_features(estimates["min_ms"], runs, threads)
+        for target, (base, least, most) in RATIOS.items():
+            ratio = self.models[target](features).clamp(least, most).exp() if target in self.models else 1
+            estimates[target] = estimates[base] * ratio
+        for target in TARGETS:
+            down, up = self.reaches.get(target, (0, 0))
+            estimates[f"low_{target}"] = estimates[target] / math.exp(down)
+            estimates[f"high_{target}"] = estimates[target] * math.exp(up)
+        return estimates
+
+    def of_table(self, table: OperatorTable) -> pd.DataFrame:
+        """The `ESTIMATES` of each network, for a calm host."""
+        with torch.no_grad():
+            raw = self.encoder.raw(table.kernels.assign(busy=False))
+            batches = zip(*(column.split(4096) for column in raw), strict=True)
+            kernel_ms = torch.cat([self._kernels(Raw(*batch))[0] for batch in batches])
+            columns = [table.totals(kernel_ms.numpy()), table.totals(1)]
+            columns += [table.networks[name].to_numpy() for name in ("threads", "edges", "entries")]
+            estimates = self._estimates(*(torch.tensor(np.asarray(each, np.float32)) for each in columns))
+        return pd.DataFrame(
+            {name: values.double().numpy() for name, values in estimates.items()}, table.networks.index
+        )

@@ -1,0 +1,127 @@
+"""Fit the candidates, judge them on networks that they have not seen, and fit the winners again on all."""
+
+import logging
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pandas as pd
+
+from onnx_eta.errors import OnnxEtaError
+from onnx_eta.features.scores import Score, score
+from onnx_eta.training.calibrated.encoding import KernelEncoder
+from onnx_eta.training.calibrated.kernel_models import Fit, fit_mlp, fit_trees
+from onnx_eta.training.calibrated.predictor import CalibratedPredictor, Parts
+from onnx_eta.training.calibrated.table import OperatorTable
+from onnx_eta.training.calibrated.whole_models import fit_overheads, fit_ratio_mlp, fit_ratio_trees
+
+log = logging.getLogger(__name__)
+
+MOST_MEDIAN_ERROR = 0.35
+_FEWEST_VALIDATED = 20
+# Real models differ more from the generated ones than those do from each other. In log time, in quadrature.
+_REAL_MODELS = 0.06
+_PRIOR_NETWORKS = 3
+
+
+@dataclass(frozen=True)
+class Trial:
+    fit: Fit
+    predicted: "pd.Series[float]"
+    measured: "pd.Series[float]"
+
+    @property
+    def score(self) -> Score:
+        return score(self.predicted.to_numpy(), self.measured.to_numpy())
+
+
+@dataclass(frozen=True)
+class Contest:
+    """For one target."""
+
+    trials: list[Trial]
+    parts: Parts
+    """With this target's winner, and those before it."""
+
+    @property
+    def winner(self) -> Trial:
+        return min(self.trials, key=lambda trial: trial.score.capped_error)
+
+
+def _first_parts(table: OperatorTable) -> Parts:
+    return Parts(KernelEncoder(table.kernels.dropna()), fit_overheads(table))
+
+
+def _contest(fits: list[Fit], parts: Parts, validation: OperatorTable) -> Contest:
+    target, trials = fits[0].target, []
+    for fit in fits:
+        predicted = CalibratedPredictor(replace(parts, fits={**parts.fits, target: fit})).of_table(validation)
+        trials.append(Trial(fit, predicted[target], validation.networks[target].clip(lower=1e-6)))
+    best = Contest(trials, parts).winner
+    log.info(
+        "Chose %s for %s: %.0f%% of unseen networks within 10%%",
+        best.fit.name,
+        target,
+        100 * best.score.within_10_percent,
+    )
+    reaches = {**parts.reaches, target: _reaches(best)}
+    return Contest(trials, replace(parts, fits={**parts.fits, target: best.fit}, reaches=reaches))
+
+
+def _reaches(trial: Trial) -> tuple[float, float]:
+    low, high = np.quantile(np.log(trial.measured / trial.predicted), [0.05, 0.95])
+    least = _REAL_MODELS if len(trial.measured) >= _FEWEST_VALIDATED else math.log(1.5)
+    return math.hypot(min(low, 0), least), math.hypot(max(high, 0), least)
+
+
+def contest_of_kernels(table: OperatorTable, effort: float) -> Contest:
+    """`effort` is 1 for the default budget."""
+    train, validation = table.split()
+    if validation.networks.empty or train.timed_whole.networks.empty:
+        raise OnnxEtaError(
+            "Too few networks were timed to validate on. Calibrate again, with a larger --budget."
+        )
+    log.info("Fitting the candidates on %s timings of operators", f"{len(train.kernels):,}")
+    parts = _first_parts(train)
+    mlp = fit_mlp(train.kernels, parts.encoder, effort)
+    return _contest(
+        [mlp, *(fit_trees(train.kernels, parts.encoder, effort, base) for base in (None, mlp))],
+        parts,
+        validation,
+    )
+
+
+def contest_of_ratios(target: str, table: OperatorTable, earlier: Contest) -> Contest:
+    train, validation = table.split()
+    return _contest([fit_ratio_trees(target, train), fit_ratio_mlp(target, train)], earlier.parts, validation)
+
+
+def refit(table: OperatorTable, validated: Parts, effort: float) -> Parts:
+    log.info("Fitting the winners on all %s timings", f"{len(table.kernels):,}")
+    parts, names = _first_parts(table), {target: fit.name for target, fit in validated.fits.items()}
+    kind = names.pop("min_ms")
+    fit = fit_mlp(table.kernels, parts.encoder, effort) if "mlp" in kind else None
+    fits = {"min_ms": fit if fit and kind == "mlp" else fit_trees(table.kernels, parts.encoder, effort, fit)}
+    fits |= {
+        target: (fit_ratio_mlp if name == "mlp" else fit_ratio_trees)(target, table)
+        for target, name in names.items()
+    }
+    return replace(parts, fits=fits, reaches=validated.reaches)
+
+
+def require_valid(winner: Trial) -> None:
+    if not winner.score.median_error <= MOST_MEDIAN_ERROR:
+        raise OnnxEtaError(
+            f"The new predictor misses unseen networks by {winner.score.median_error:.0%} in the median, and "
+            f"{MOST_MEDIAN_ERROR:.0%} is the most allowed, so it was not promoted. The timings are kept. "
+            "Calibrate again on an idle host, or with a larger --budget."
+        )
+
+
+def errors_by_family(table: OperatorTable, winner: Trial) -> Mapping[str, float]:
+    """A family that has few networks is drawn towards the mean of all."""
+    errors = (winner.predicted / winner.measured - 1).abs().clip(upper=0.5)
+    families = errors.groupby(table.networks["family"])
+    shrunk = (families.sum() + _PRIOR_NETWORKS * errors.mean()) / (families.count() + _PRIOR_NETWORKS)
+    return {str(family): round(error, 4) for family, error in shrunk.items()}

@@ -1,0 +1,77 @@
+"""The operator table: a row for each kernel that was timed, and one for each network that they were in."""
+
+import hashlib
+from dataclasses import dataclass
+
+import numpy as np
+import numpy.typing as npt
+import pandas as pd
+
+from onnx_eta.errors import InputError
+from onnx_eta.features.execution.kernel_rows import KERNEL_COLUMNS, kernel_rows
+from onnx_eta.features.execution.kernels import Kernel
+
+_BUSY_BEYOND = 1.25  # times the best pace
+_VALIDATED_ONE_IN = 10
+_FEWEST_NETWORKS = 12
+_LISTS = ["kernels", "runs", "traced_us"]
+
+
+@dataclass(frozen=True)
+class OperatorTable:
+    kernels: pd.DataFrame
+    """The `KERNEL_COLUMNS`, and `network`, `operator`, `threads`, `busy`, `runs` and `traced_us`."""
+    networks: pd.DataFrame
+    """One for each thread count. Some were timed as a whole too, and have the four targets."""
+
+    @classmethod
+    def of(cls, stored: pd.DataFrame) -> "OperatorTable":
+        """Of the runs with the ONNX Runtime version that was measured last."""
+        if stored.empty or stored["name"].nunique() < _FEWEST_NETWORKS:
+            raise InputError(
+                "Too few operators were measured to train on. Calibrate again, with a larger --budget."
+            )
+        stored = stored[stored["onnxruntime"] == stored["onnxruntime"].iloc[-1]].reset_index(drop=True)
+        described: dict[tuple[str, ...], tuple[list[str], npt.NDArray[np.float32]]] = {}
+        for texts in set(map(tuple, stored["kernels"])):
+            kernels = list(map(Kernel.from_json, texts))
+            described[texts] = [kernel.op for kernel in kernels], kernel_rows(kernels)
+        parts = [described[tuple(texts)] for texts in stored["kernels"]]
+        calm_pace = _BUSY_BEYOND * stored["traced_pace"].quantile(0.02, "lower")
+        network = np.repeat(stored.index, stored["runs"].map(len))
+        table = pd.DataFrame(np.concatenate([rows for _, rows in parts]), columns=KERNEL_COLUMNS).assign(
+            network=network,
+            operator=[op for operators, _ in parts for op in operators],
+            threads=stored["threads"].to_numpy()[network],
+            busy=(stored["traced_pace"] > calm_pace).to_numpy()[network],
+            **{column: np.concatenate(stored[column].tolist()) for column in ("runs", "traced_us")},
+        )
+        networks = stored.drop(columns=_LISTS).assign(
+            traced_calmly=stored["traced_pace"] <= calm_pace, timed_calmly=stored["whole_pace"] <= calm_pace
+        )
+        return cls(table, networks)
+
+    @property
+    def digest(self) -> str:
+        return hashlib.sha256(pd.util.hash_pandas_object(self.kernels).to_numpy().tobytes()).hexdigest()[:16]
+
+    @property
+    def timed_whole(self) -> "OperatorTable":
+        """In a calm spell, unless that leaves too few."""
+        timed = self.networks["min_ms"].notna()
+        calm = timed & self.networks["timed_calmly"]
+        return self.only(calm if calm.sum() >= timed.sum() / 3 else timed)
+
+    def only(self, chosen: "pd.Series[bool]") -> "OperatorTable":
+        networks = self.networks[chosen]
+        return OperatorTable(self.kernels[self.kernels["network"].isin(networks.index)], networks)
+
+    def split(self) -> tuple["OperatorTable", "OperatorTable"]:
+        """For training and for validation. A network's number decides, so it stays on its side."""
+        held_out = self.networks["index"] % _VALIDATED_ONE_IN == 0
+        return self.only(~held_out), self.only(held_out).timed_whole
+
+    def totals(self, per_run: npt.ArrayLike) -> npt.NDArray[np.float64]:
+        """For each network, the sum of an amount over all runs of its kernels."""
+        sums = (self.kernels["runs"] * np.asarray(per_run)).groupby(self.kernels["network"]).sum()
+        return sums.reindex(self.networks.index, fill_value=0).to_numpy(float)

@@ -1,0 +1,89 @@
+"""From a network's kernels to its four targets: the overheads, and how the other three relate to `min_ms`."""
+
+from typing import NamedTuple
+
+import numpy as np
+import numpy.typing as npt
+import pandas as pd
+import torch
+from scipy.optimize import least_squares
+from torch import Tensor, nn
+
+from onnx_eta.training.calibrated.kernel_models import Fit
+from onnx_eta.training.calibrated.table import OperatorTable
+from onnx_eta.training.candidates.base import SEED
+from onnx_eta.training.candidates.boosting import ObliviousTrees, fit_catboost
+
+# What each is a ratio to, and the least and the most that its log may be.
+RATIOS = {
+    "average_ms": ("min_ms", 0.0, 3.0),
+    "max_ms": ("average_ms", 0.0, 5.0),
+    "stddev_ms": ("average_ms", -9.0, 3.0),
+}
+
+
+class Overheads(NamedTuple):
+    """In microseconds, but for the first. The defaults hold where there are too few timings to tell."""
+
+    scale: float = 1.0
+    profiler: float = 2.5
+    """What the profiler adds to each kernel."""
+    call: float = 3.0
+    edge: float = 1.0
+    entry: float = 1.0
+
+
+def fit_overheads(table: OperatorTable) -> Overheads:
+    timed = table.timed_whole
+    networks, traced = timed.networks, timed.totals(timed.kernels["traced_us"].fillna(3) + 0.5)
+    amounts = np.column_stack(
+        [traced, -timed.totals(1), np.ones(len(traced)), networks["edges"], networks["entries"]]
+    )
+    alike = (networks["traced_calmly"] == networks["timed_calmly"]).to_numpy()
+    shares, usual = (amounts / (1e3 * networks[["min_ms"]].to_numpy()))[alike], np.array(Overheads())
+
+    def errors(overheads: npt.NDArray[np.float64]) -> npt.NDArray[np.float64]:
+        return np.concatenate([shares @ overheads - 1, 0.02 * (overheads / usual - 1)])
+
+    return Overheads(
+        *map(float, least_squares(errors, usual, bounds=(0, np.inf), loss="soft_l1", f_scale=0.05).x)
+    )
+
+
+def ratio_features(min_ms: Tensor, kernel_runs: Tensor, threads: Tensor) -> Tensor:
+    return (
+        torch.stack(
+            [min_ms.clamp(1e-3, 100).log(), (kernel_runs + 1).clamp(max=1000).log() - 4, threads.log()], 1
+        )
+        / 2
+    )
+
+
+def _ratio_examples(target: str, table: OperatorTable) -> tuple[Tensor, Tensor]:
+    timed = table.timed_whole
+    networks: pd.DataFrame = timed.networks
+    columns = networks["min_ms"].to_numpy(), timed.totals(1), networks["threads"].to_numpy()
+    labels = np.log((networks[target] / networks[RATIOS[target][0]]).clip(lower=1e-3).to_numpy(np.float32))
+    return ratio_features(*(torch.tensor(each, dtype=torch.float32) for each in columns)), torch.tensor(
+        labels
+    )
+
+
+def fit_ratio_trees(target: str, table: OperatorTable) -> Fit:
+    features, labels = _ratio_examples(target, table)
+    parameters = {"iterations": 40, "depth": 2, "learning_rate": 0.1, "loss_function": "MAE"}
+    model = fit_catboost(features.numpy(), labels.numpy(), np.ones(len(labels)), parameters)
+    return Fit("catboost", target, ObliviousTrees(model), parameters)
+
+
+def fit_ratio_mlp(target: str, table: OperatorTable) -> Fit:
+    features, labels = _ratio_examples(target, table)
+    with torch.random.fork_rng():
+        torch.manual_seed(SEED)
+        network = nn.Sequential(nn.Linear(features.shape[1], 8), nn.Tanh(), nn.Linear(8, 1), nn.Flatten(0))
+    optimiser = torch.optim.AdamW(network.parameters(), 0.03, weight_decay=0.3)
+    for _ in range(150):
+        optimiser.zero_grad()
+        nn.functional.smooth_l1_loss(network(features), labels, beta=0.1).backward()
+        optimiser.step()
+    return Fit("mlp", target, network.eval(), {"steps": 150, "width": 8})
