@@ -27,9 +27,12 @@ def seconds_of(*arguments: str) -> float:
 
 def compare_light_models() -> None:
     files, threads = sorted(LIGHT.glob("*.onnx")), sorted({1, usable_cores()})
-    pairs = list(
-        zip(onnx_eta.predict(files, threads=threads), onnx_eta.measure(files, threads=threads), strict=True)
-    )
+    measured = onnx_eta.measure(files, threads=threads)
+    for method in ("catalog", "calibrated"):
+        compare(list(zip(onnx_eta.predict(files, threads=threads, method=method), measured, strict=True)))
+
+
+def compare(pairs: list[tuple[onnx_eta.Prediction, onnx_eta.Measurement]]) -> None:
     rows = [
         [
             Path(found.model).stem,
@@ -46,7 +49,9 @@ def compare_light_models() -> None:
     held = sum(
         found.interval["min_ms"][0] <= timed.min_ms <= found.interval["min_ms"][1] for found, timed in pairs
     )
-    print(f"Of {len(pairs)}: {close} within a factor of 1.5, {held} inside their interval")
+    print(
+        f"{pairs[0][0].method}, of {len(pairs)}: {close} within a factor of 1.5, {held} inside their interval"
+    )
 
 
 if __name__ == "__main__":

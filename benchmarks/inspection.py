@@ -4,8 +4,8 @@
 
 A file is fully understood if the tool gives a count of multiply-accumulates, has no unknown operator, and
 has the shape that ONNX Runtime really produces for each output of each node of the main graph that it sizes
-and for each output of the model. Each file gets a fresh process; imports are not timed. The time is the best
-of three, and the memory is the whole process's peak.
+and for each output of the model. Each file gets a fresh process; imports and a first call on four nodes are not
+timed. The time is the best of three, and the memory is the whole process's peak.
 """
 
 import json
@@ -171,6 +171,9 @@ TOOLS = {"onnx-eta": by_us, "onnx-tool": by_onnx_tool}
 
 if __name__ == "__main__":
     if sys.argv[1:]:
+        with tempfile.TemporaryDirectory() as folder:
+            write_layers(Path(folder, "first.onnx"), 4, 8)
+            TOOLS[sys.argv[1]](f"{folder}/first.onnx", {}, {})
         seconds, shapes = TOOLS[sys.argv[1]](*json.loads(sys.argv[2]))
         print("\n" + json.dumps({"seconds": seconds, "peak_mb": peak_mb(), "shapes": shapes}))
     else:

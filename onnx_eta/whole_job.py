@@ -8,11 +8,12 @@ import onnx
 
 from onnx_eta.collection import zoo
 from onnx_eta.collection.timing.measurement import Measurement
-from onnx_eta.errors import InputError, require_pipeline_extra
+from onnx_eta.errors import InputError, OnnxEtaError, require_pipeline_extra
 from onnx_eta.features.hardware import PUBLISHED_CPUS
 from onnx_eta.features.quotas import usable_cores
 from onnx_eta.home import Home
 from onnx_eta.measuring import measure
+from onnx_eta.pipeline import calibrate
 from onnx_eta.prediction import Prediction, predict
 from onnx_eta.registry.exported import ExportedPredictor
 
@@ -27,8 +28,8 @@ class CheckedPrediction(Prediction):
     """The same model and setting, timed afterwards and not stored. Only this machine has one."""
 
 
-def run(*, zoo_size: int = zoo.SIZE) -> list[CheckedPrediction]:
-    """Profile this machine, measure the zoo, train, register and export; then predict and time ResNet-50.
+def run(*, zoo_size: int = zoo.SIZE, calibration_minutes: float = 3) -> list[CheckedPrediction]:
+    """Profile, measure the zoo, train, register, export and calibrate; then predict and time ResNet-50.
 
     If the published runs are in the store, the predictions for their CPUs come first.
     """
@@ -40,7 +41,13 @@ def run(*, zoo_size: int = zoo.SIZE) -> list[CheckedPrediction]:
 
     home = Home.current()
     version = launch("run", home, zoo_runs={"size": zoo_size}).output_for_node("registered_version")
-    log.info("Version %d is the champion. Checking it on ResNet-50, which is not in the zoo", version)
+    log.info("Version %d is the catalog's champion", version)
+    try:
+        if calibration_minutes:
+            calibrate(budget_minutes=calibration_minutes)
+    except OnnxEtaError as error:  # the catalog still answers
+        log.warning("The calibration failed. %s", error)
+    log.info("Checking the prediction for ResNet-50, which nothing was trained on here")
     has_published = ExportedPredictor.champion(home).metadata["credit"]
     elsewhere = predict(_RESNET, machine=list(PUBLISHED_CPUS) if has_published else [])
     threads = sorted({1, usable_cores()})

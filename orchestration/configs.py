@@ -41,7 +41,7 @@ class FolderConfig(SweepConfig):
 
 
 class CalibrationConfig(dg.Config):
-    budget_minutes: float = Field(2.5, gt=0, description="For measuring and training together.")
+    budget_minutes: float = Field(3, gt=0, description="For measuring and training together.")
     started: float = Field(
         0, description="When the budget began, in seconds since 1970, if before this step."
     )

@@ -3,7 +3,9 @@
 import dagster as dg
 
 run = dg.define_asset_job(
-    "run", dg.AssetSelection.all(), description="From an empty home to a champion for this machine."
+    "run",
+    dg.AssetSelection.all() - dg.AssetSelection.groups("calibration"),
+    description="From an empty home to a catalog champion that knows this machine.",
 )
 
 train = dg.define_asset_job(

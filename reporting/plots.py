@@ -91,7 +91,7 @@ def memory_hierarchy(profile: MachineProfile) -> Figure:
         for level, size in caches.items():
             if size:
                 axes.axvline(size, color="grey", linestyle=":")
-                axes.text(size, 0.95, f" {level}", color="grey", transform=axes.get_xaxis_transform())
+                axes.text(size, 0.02, f" {level}", color="grey", transform=axes.get_xaxis_transform())
     return figure
 
 

@@ -38,6 +38,8 @@ def activation(net: Network, x: Value) -> Value:
         case "Parts":
             clipped = node("Clip", node("Add", x, number(3)), number(0), number(6))
             return node("Div", node("Mul", x, clipped), number(6))
+        case "HardSwish":  # ONNX Runtime expands the operator to these, but without names for its profiler
+            return node("Mul", x, node("HardSigmoid", x))
         case "Rare":
             return node(net.pick("LeakyRelu", "HardSigmoid", "Sigmoid", "Tanh", "Elu", "Erf", "Softplus"), x)
         case kind:

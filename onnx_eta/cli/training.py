@@ -32,10 +32,14 @@ def train() -> None:
 
 def run(
     zoo_size: Annotated[int | None, Option(help="Generated networks to measure; 120 by default.")] = None,
+    calibration_minutes: Annotated[
+        float, Option(min=0, help="The budget of its calibration; 0 is none.")
+    ] = 3,
     json: Json = False,
 ) -> None:
-    """Profile this machine, measure the zoo, train, and check the champion on ResNet-50."""
-    predictions = onnx_eta.run() if zoo_size is None else onnx_eta.run(zoo_size=zoo_size)
+    """Profile this machine, measure the zoo, train, calibrate briefly, and check the result on ResNet-50."""
+    size = {} if zoo_size is None else {"zoo_size": zoo_size}
+    predictions = onnx_eta.run(calibration_minutes=calibration_minutes, **size)
     (output.print_json if json else output.print_checked)(predictions)
     measurements = [each.measurement for each in predictions if each.measurement]
     output.print_warnings(predictions)

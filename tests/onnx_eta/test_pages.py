@@ -29,6 +29,8 @@ def test_materialize_all_on_an_empty_home_makes_a_champion_that_mlflow_shows(pag
     with onnx_eta.ui(dagster_port=free_port(), mlflow_port=free_port()) as servers:
         page.goto(f"{servers.urls['Dagster']}/asset-groups")
         page.get_by_role("button", name="Materialize all").click()
-        eventually(home.champion.exists, seconds=1500)
+        eventually(
+            lambda: home.champion.exists() and any(home.root.glob("champions/calibrated-*")), seconds=1500
+        )
         page.goto(f"{servers.urls['MLflow']}/#/models/onnx-eta-catalog")
         expect(page.get_by_text("champion").first).to_be_visible(timeout=120_000)

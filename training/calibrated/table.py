@@ -14,6 +14,7 @@ from onnx_eta.features.execution.kernels import Kernel
 _BUSY_BEYOND = 1.25  # times the best pace
 _VALIDATED_ONE_IN = 10
 _FEWEST_NETWORKS = 12
+_NEVER_SHARED_US = 5
 _LISTS = ["kernels", "runs", "traced_us"]
 
 
@@ -46,6 +47,7 @@ class OperatorTable:
             busy=(stored["traced_pace"] > calm_pace).to_numpy()[network],
             **{column: np.concatenate(stored[column].tolist()) for column in ("runs", "traced_us")},
         )
+        table["traced_us"] = _with_one_overhead(table, stored["name"].to_numpy()[network])
         networks = stored.drop(columns=_LISTS).assign(
             traced_calmly=stored["traced_pace"] <= calm_pace, timed_calmly=stored["whole_pace"] <= calm_pace
         )
@@ -75,3 +77,14 @@ class OperatorTable:
         """For each network, the sum of an amount over all runs of its kernels."""
         sums = (self.kernels["runs"] * np.asarray(per_run)).groupby(self.kernels["network"]).sum()
         return sums.reindex(self.networks.index, fill_value=0).to_numpy(float)
+
+
+def _with_one_overhead(kernels: pd.DataFrame, names: npt.ArrayLike) -> "pd.Series[float]":
+    """The profiler adds more with a pool of threads. Kernels too short to be shared show how much."""
+    keys = pd.MultiIndex.from_arrays([names, kernels.groupby("network").cumcount()])
+    traced = kernels["traced_us"]
+    alone = pd.Series(traced.to_numpy(), keys)[kernels["threads"].to_numpy() == 1].groupby(level=[0, 1]).min()
+    reference = pd.Series(alone.reindex(keys).to_numpy(), kernels.index)
+    is_short = reference <= _NEVER_SHARED_US
+    extra = (traced - reference).where(is_short).groupby(kernels["threads"]).transform("median").fillna(0)
+    return (traced - extra).clip(lower=1).mask(is_short, reference)

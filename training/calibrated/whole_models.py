@@ -20,13 +20,14 @@ RATIOS = {
     "max_ms": ("average_ms", 0.0, 5.0),
     "stddev_ms": ("average_ms", -9.0, 3.0),
 }
+_FIRMNESS = np.array([1, 0.05, 0.02, 0.02, 0.02])  # of each default overhead, against one network's error
 
 
 class Overheads(NamedTuple):
     """In microseconds, but for the first. The defaults hold where there are too few timings to tell."""
 
     scale: float = 1.0
-    profiler: float = 2.5
+    profiler: float = 2.2
     """What the profiler adds to each kernel."""
     call: float = 3.0
     edge: float = 1.0
@@ -43,7 +44,7 @@ def fit_overheads(table: OperatorTable) -> Overheads:
     shares, usual = (amounts / (1e3 * networks[["min_ms"]].to_numpy()))[alike], np.array(Overheads())
 
     def errors(overheads: npt.NDArray[np.float64]) -> npt.NDArray[np.float64]:
-        return np.concatenate([shares @ overheads - 1, 0.02 * (overheads / usual - 1)])
+        return np.concatenate([shares @ overheads - 1, _FIRMNESS * (overheads / usual - 1)])
 
     return Overheads(
         *map(float, least_squares(errors, usual, bounds=(0, np.inf), loss="soft_l1", f_scale=0.05).x)

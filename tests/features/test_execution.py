@@ -1,0 +1,113 @@
+"""The graph that we predict on, against the nodes that ONNX Runtime's profiler sees run."""
+
+import json
+from collections import Counter
+from pathlib import Path
+
+import onnx
+import pytest
+from graphs import RESNET, save_model
+
+import onnx_eta
+from onnx_eta.collection import sampling
+from onnx_eta.features.bindings import Bindings
+from onnx_eta.features.columns import VARIANTS
+from onnx_eta.features.execution.attribution import attribute
+from onnx_eta.features.execution.geometry import geometry_of
+from onnx_eta.features.execution.kernel_rows import kernel_rows
+from onnx_eta.features.execution.kernels import Kernel, execution_of
+from onnx_eta.features.execution.runtime_graph import runtime_graph
+from onnx_eta.features.inspection import analyse
+
+FUSED = """g (float[N,16,8,8] x) => (float[N,?] y) {
+    [convolve] c = Conv(x, w) [normalise] n = BatchNormalization(c, s, s, s, s) [rectify] r = Relu(n)
+    [flatten] f = Flatten(r) [project] p = MatMul(f, v) [shift] b = Add(p, s) [squash] y = Relu(b)
+}"""
+WEIGHTS = {"w": (16, 16, 3, 3), "s": (16,), "v": (576, 16)}
+
+
+def calls_of(path, variant="enable_all", **bindings):
+    return execution_of(runtime_graph(path, Bindings(**bindings), variant)).calls
+
+
+def profiled(path, folder, variant="enable_all", **bindings):
+    options = onnx_eta.MeasureOptions(rounds=1, seconds=0, profiling=True, profile_path=str(folder / "trace"))
+    (found,) = onnx_eta.measure(path, threads=1, variant=variant, options=options, **bindings)
+    events = [
+        each for each in json.loads(Path(found.profile).read_text()) if each["name"].endswith("_kernel_time")
+    ]
+    return {each["name"]: each["args"] for each in events if each["args"]["op_name"] != "Loop"}.values()
+
+
+def described(calls):
+    return Counter((call.kernel.op.rpartition("::")[2], call.kernel.outputs[0].shape) for call in calls)
+
+
+def as_profiled(nodes):
+    return Counter((each["op_name"], tuple(*each["output_type_shape"][0].values())) for each in nodes)
+
+
+@pytest.mark.parametrize("variant", VARIANTS)
+def test_the_kernels_are_those_that_run_and_need_no_weights(tmp_path, variant):
+    path = save_model(tmp_path, FUSED, **WEIGHTS)
+    onnx.save(
+        onnx.load(path), tmp_path / "bare.onnx", save_as_external_data=True, location="data", size_threshold=0
+    )
+    (tmp_path / "data").unlink()
+    ours = calls_of(tmp_path / "bare.onnx", variant, dims={"N": 3})
+    assert described(ours) == as_profiled(profiled(path, tmp_path, variant, dims={"N": 3}))
+
+
+@pytest.mark.parametrize("index", range(len(sampling.FAMILIES)), ids=list(sampling.FAMILIES))
+def test_each_family_runs_as_we_expect_and_is_stored_whole(tmp_path, index):
+    network = sampling.sample(index, {}).network
+    onnx.save(network.model(), tmp_path / "m.onnx")
+    calls = calls_of(tmp_path / "m.onnx", shapes=network.shapes)
+    assert described(calls) == as_profiled(profiled(tmp_path / "m.onnx", tmp_path, shapes=network.shapes))
+    kernels = [call.kernel for call in calls]
+    assert (
+        kernel_rows([Kernel.from_json(kernel.to_json()) for kernel in kernels]) == kernel_rows(kernels)
+    ).all()
+
+
+def test_families_with_larger_errors_are_sampled_more():
+    errors = dict.fromkeys(sampling.FAMILIES, 0.001) | {"tiny": 1}
+    assert sum(sampling.sample(index, errors).family == "tiny" for index in range(100, 120)) > 15
+
+
+def owners_of(path):
+    calls, analysis = calls_of(path), analyse(path, Bindings())
+    return calls, attribute(calls, analysis.block, analysis.assumed_layers)
+
+
+def test_a_fused_kernel_goes_to_the_layer_that_does_its_work(tmp_path):
+    calls, owners = owners_of(save_model(tmp_path, FUSED, **WEIGHTS))
+    assert [owner for call, owner in zip(calls, owners, strict=True) if call.kernel.macs] == [
+        ("convolve", "Conv"),
+        ("project", "MatMul"),
+    ]
+    assert {name for name, _ in owners} == {"convolve", "flatten", "project"}
+
+
+def test_each_convolution_of_a_real_model_keeps_its_name():
+    layers = {(layer.name, layer.op) for layer in onnx_eta.inspect(RESNET).layers}
+    assert {layer for layer in layers if layer[1] == "Conv"} <= set(owners_of(RESNET)[1]) <= layers
+
+
+@pytest.mark.parametrize(
+    ("line", "run"),
+    [
+        ("y = Add(x, x)", 2 * 3 * 4 * 5),
+        ("y = Add(x, channel)", 4 * 5),
+        ("y = Add(x, last)", 5),
+        ("y = Transpose<perm=[1,0,2,3]>(x)", 4 * 5),
+        ("y = Transpose<perm=[0,1,3,2]>(x)", 1),
+        ("y = Concat<axis=2>(x, x)", 4 * 5),
+        ("y = Softmax<axis=3>(x)", 5),
+    ],
+)
+def test_the_length_of_the_innermost_loop(tmp_path, line, run):
+    path = save_model(
+        tmp_path, f"g (float[2,3,4,5] x) => (float[?,?,?,?] y) {{{line}}}", channel=(3, 1, 1), last=(5,)
+    )
+    assert geometry_of(calls_of(path)[0].kernel)[1].run == run

@@ -1,0 +1,168 @@
+"""One real, short calibration, and what can be done with it."""
+
+import json
+import os
+import shutil
+import signal
+import subprocess
+import sys
+
+import mlflow
+import onnx
+import pandas as pd
+import pytest
+from command_line import BIN, eventually, without_the_extra
+from command_line import onnx_eta as command
+from graphs import RESNET, TINY, save_model
+
+import onnx_eta
+from onnx_eta.collection import calibrating
+from onnx_eta.collection.operator_runs import OperatorRuns
+from onnx_eta.features.bindings import Bindings
+from onnx_eta.features.execution.kernel_rows import KERNEL_COLUMNS
+from onnx_eta.features.machines import local_profile
+from onnx_eta.features.quotas import usable_cores
+from onnx_eta.home import Home
+from onnx_eta.registry.connection import connect, logging_to
+from onnx_eta.training.calibrated import selection
+from onnx_eta.training.calibrated.table import OperatorTable
+
+RARE = "g (float[N,64,64] x) => (float[N,64,64] y) {[rare] y = %s(x)}"
+
+
+@pytest.fixture(scope="module")
+def _calibrated_once(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("calibrated")
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("ONNX_ETA_HOME", str(folder / "home"))
+        command("calibrate", "--budget", "1.6", "--like", save_model(folder, RARE % "Atan"), "--dim", "N=8")
+    return folder / "home"
+
+
+@pytest.fixture
+def calibrated(_calibrated_once, home, monkeypatch):
+    monkeypatch.setenv("ONNX_ETA_HOME", str(_calibrated_once))
+    return Home.current()
+
+
+def store_of(home):
+    return OperatorRuns(home, local_profile(home).kind)
+
+
+def test_the_base_install_predicts_with_it_and_the_breakdown_adds_up(calibrated):
+    (found,) = json.loads(
+        without_the_extra("predict", RESNET, "--threads", "1", "--breakdown", "--json").stdout
+    )
+    assert found["method"] == "calibrated"
+    assert found["interval"]["min_ms"][0] < found["min_ms"] <= found["average_ms"] <= found["max_ms"]
+    for parts in found["breakdown"].values():
+        for target in ("average_ms", "min_ms"):
+            assert sum(part[target] for part in parts) == pytest.approx(found[target])
+    operators = {part["op"]: part for part in found["breakdown"]["operators"]}
+    assert (operators["Conv"]["bound"], operators["Gemm"]["bound"]) == ("compute", "memory")
+    assert operators["Conv"]["share"] > 0.8
+    assert {part["name"] for part in found["breakdown"]["layers"]} <= {
+        n.name for n in onnx.load(RESNET).graph.node
+    }
+    assert "runs as" in command("predict", RESNET, "--breakdown").stdout
+
+
+def test_it_is_in_mlflow_with_both_kinds_of_candidate_for_each_target(calibrated):
+    (version,) = onnx_eta.models(machine="local")
+    assert (version.name, version.champion) == (f"onnx-eta-calibrated-{local_profile(calibrated).name}", True)
+    client = connect(calibrated)
+    runs = client.search_runs([each.experiment_id for each in client.search_experiments()])
+    tags = {(run.data.tags.get("target"), run.data.tags.get("candidate")) for run in runs}
+    assert {(target, kind) for target in version.winners for kind in ("catboost", "mlp")} <= tags
+    row = dict.fromkeys([*KERNEL_COLUMNS, "runs", "threads", "edges", "entries"], 1.0) | {"operator": "Relu"}
+    with logging_to(calibrated):
+        assert (
+            mlflow.pyfunc.load_model(f"models:/{version.name}@champion").predict(pd.DataFrame([row]))[
+                "min_ms"
+            ][0]
+            > 0
+        )
+
+
+def width(prediction):
+    return prediction.interval["min_ms"][1] / prediction.interval["min_ms"][0]
+
+
+def test_each_doubt_has_its_reason_and_a_wider_interval(calibrated, tmp_path, monkeypatch):
+    def predicted(op, batch=8, threads=1):
+        return onnx_eta.predict(save_model(tmp_path, RARE % op), dims={"N": batch}, threads=threads)[0]
+
+    usual = predicted("Atan")  # known only from --like
+    assert usual.warnings == []
+    doubts = {
+        "has not measured Acosh": predicted("Acosh"),
+        "twice as large": predicted("Atan", batch=10**5),
+        f"has not measured {usable_cores() + 1} threads": predicted("Atan", threads=usable_cores() + 1),
+        "can't load this model": predicted("my.Op"),
+    }
+    monkeypatch.setattr("onnxruntime.__version__", "9.9")
+    doubts["9.9 is installed"] = predicted("Atan")
+    for reason, prediction in doubts.items():
+        assert reason in " ".join(prediction.warnings)
+        assert width(prediction) > 1.05 * width(usual)
+
+
+def test_a_loop_costs_its_trips(calibrated, tmp_path):
+    text = """g (float[64,64] x, int64 n) => (float[64,64] y) {y = Loop(n, , x) <body = b (int64 i, bool c, float[64,64] h)
+        => (bool d, float[64,64] o) {d = Identity(c) o = MatMul(h, w)}>}"""
+    path = save_model(tmp_path, text, w=(64, 64))
+    few, many = (onnx_eta.predict(path, values={"n": n}, threads=1)[0].min_ms for n in (100, 1000))
+    assert 9 < many / few <= 10
+
+
+def test_a_machine_without_one_says_so(tmp_path):
+    assert (
+        "onnx-eta calibrate" in command("predict", save_model(tmp_path, TINY), "--breakdown", status=2).stderr
+    )
+
+
+@pytest.mark.parametrize(
+    ("flags", "message"),
+    [
+        (["--budget", "0"], "more than 0 minutes"),
+        (["--threads", "9999"], "may use"),
+        (["--like", "no.onnx"], "does not exist"),
+    ],
+)
+def test_bad_input_is_refused_before_anything_is_measured(home, flags, message):
+    assert message in command("calibrate", *flags, status=2).stderr
+    assert not home.root.exists()
+
+
+def test_a_predictor_that_fails_its_validation_is_refused(calibrated):
+    stored = store_of(calibrated).read()
+    held_out = stored["index"] % 10 == 0
+    table = OperatorTable.of(stored.assign(min_ms=stored["min_ms"] * (1 + 4 * held_out)))
+    with pytest.raises(onnx_eta.OnnxEtaError, match="not promoted"):
+        selection.require_valid(selection.contest_of_kernels(table, 0).winner)
+
+
+@pytest.mark.slow
+def test_an_interrupted_call_adds_to_the_store_and_leaves_the_predictor(_calibrated_once, home):
+    for name in ("operators", "champions", "machines"):
+        shutil.copytree(_calibrated_once / name, home.root / name)
+    before, champion = store_of(home).read(["name", "threads"]), home.calibrated(local_profile(home).kind)
+    content = champion.read_bytes()
+    with subprocess.Popen([BIN / "onnx-eta", "calibrate"]) as process:
+        eventually(lambda: len(store_of(home).read(["name"])) > len(before))
+        process.send_signal(signal.SIGINT)
+    assert not store_of(home).read(["name", "threads"]).duplicated().any()
+    assert champion.read_bytes() == content
+
+
+def test_a_busy_host_is_told_so_and_nothing_is_stored(home, monkeypatch):
+    monkeypatch.setattr(calibrating, "_STORE_EVERY_SECONDS", 5)
+    others = [subprocess.Popen([sys.executable, "-c", "while True: pass"]) for _ in range(2 * os.cpu_count())]
+    try:
+        with pytest.raises(onnx_eta.InputError, match="too busy to measure"):
+            calibrating.collect_operators(store_of(home), 60, [usable_cores()], {}, [], Bindings())
+    finally:
+        for process in others:
+            process.kill()
+            process.wait()
+    assert store_of(home).read().empty
