@@ -4,8 +4,8 @@
 
 A file is fully understood if the tool gives a count of multiply-accumulates, has no unknown operator, and
 has the shape that ONNX Runtime really produces for each output of each node of the main graph that it sizes
-and for each output of the model. Each file gets a fresh process; imports and a first call on four nodes are not
-timed. The time is the best of three, and the memory is the whole process's peak.
+and for each output of the model. Each file gets a fresh process; imports and a first call on four nodes are
+not timed. The time is the best of three, and the memory is the whole process's peak.
 """
 
 import json

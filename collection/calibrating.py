@@ -25,6 +25,8 @@ from onnx_eta.features.quotas import free_memory_mb
 log = logging.getLogger(__name__)
 
 _WAITING_NETWORKS = 8
+_SECONDS_PER_WAITING_NETWORK = 25  # each needs workers, which a short budget has no time to start
+_SPARE_MB = 1500
 _PATIENCE_SECONDS = 0.25  # with every worker taken, for a calm spell
 _MOST_ATTEMPTS = 6
 _STORE_EVERY_SECONDS = 15
@@ -68,14 +70,14 @@ class _Bench:
     def work(self, supply: Iterator[Specimen], deadline: float) -> None:
         self._start_batch()
         progressed = time.monotonic()
+        affordable = max((deadline - progressed) / _SECONDS_PER_WAITING_NETWORK, 2)
+        most_waiting = min(_WAITING_NETWORKS, round(affordable)) * len(self.threads)
         while (now := time.monotonic()) < deadline:
             if self._play_while_calm():
                 progressed = now
             elif self._timed:
                 self._read(self._timed.pop())
-            elif len(self._waiting) < _WAITING_NETWORKS * len(
-                self.threads
-            ) and free_memory_mb() > 1500 * bool(self._waiting):
+            elif not self._waiting or (len(self._waiting) < most_waiting and free_memory_mb() > _SPARE_MB):
                 self._load(next(supply))
                 progressed = time.monotonic()
             elif now - progressed > _PATIENCE_SECONDS:

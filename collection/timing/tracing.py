@@ -5,7 +5,7 @@ import math
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import onnxruntime
 
@@ -15,7 +15,7 @@ from onnx_eta.collection.timing.measurement import summary
 from onnx_eta.collection.timing.options import MeasureOptions
 from onnx_eta.collection.timing.providers import settled
 from onnx_eta.collection.timing.worker import Worker
-from onnx_eta.features.columns import TARGETS
+from onnx_eta.features.columns import TARGETS, Variant
 from onnx_eta.features.execution.kernels import Execution
 
 _TIMEOUT_SECONDS = 60
@@ -48,9 +48,8 @@ class Trace:
     _rounds: list[list[float]] = field(default_factory=list)
 
     def load(self, folder: Path) -> None:
-        options = MeasureOptions(
-            variant=self.specimen.variant, intra_op_threads=self.threads, log_level="fatal"
-        )  # type: ignore[arg-type]
+        variant = cast(Variant, self.specimen.variant)
+        options = MeasureOptions(variant=variant, intra_op_threads=self.threads, log_level="fatal")
         prefix = folder / f"trace_{self.worker.process.pid}"
         traced = replace(settled(options)[0], profiling=True, profile_path=str(prefix))
         self._call("load", self.specimen.path, traced, self.specimen.feeds, None)

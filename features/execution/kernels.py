@@ -38,7 +38,7 @@ class Kernel(NamedTuple):
     @classmethod
     def from_json(cls, text: str) -> "Kernel":
         op, inputs, outputs, *rest = json.loads(text)
-        return cls(op, *([Operand(*each) for each in operands] for operands in (inputs, outputs)), *rest)
+        return cls(op, [Operand(*each) for each in inputs], [Operand(*each) for each in outputs], *rest)
 
 
 class Call(NamedTuple):

@@ -93,11 +93,10 @@ def _reordered(node: Node) -> list[Tensor]:
     if "channels" in node.attributes:
         (batch, _, *space), channels = source.axes, node.attributes["channels"]
         return [shaped(source, batch, *space, channels) if last else shaped(source, batch, channels, *space)]
-    batch, channels, *space = (
-        (source.sizes[0], source.sizes[-1], *source.sizes[1:-1]) if last else source.sizes
-    )
+    sizes = source.sizes
+    batch, channels, *sides = (sizes[0], sizes[-1], *sizes[1:-1]) if last else sizes
     # The size of a block is the machine's, so a file doesn't say it.
-    return [shaped(source, batch, channels + -channels % node.attributes.get("block", 1), *space)]
+    return [shaped(source, batch, channels + -channels % node.attributes.get("block", 1), *sides)]
 
 
 def _upsampled(node: Node) -> list[Tensor]:

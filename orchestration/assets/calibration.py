@@ -3,8 +3,10 @@
 import logging
 import time
 from pathlib import Path
+from typing import Any
 
 import dagster as dg
+import numpy as np
 import onnx
 import pandas as pd
 
@@ -71,7 +73,7 @@ def operator_table() -> dg.Output[OperatorTable]:
     operators = (
         table.kernels.groupby("operator")["traced_us"].agg(["count", "median", "max"]).dropna().reset_index()
     )
-    metadata = {
+    metadata: dict[str, Any] = {
         "dagster/row_count": len(table.kernels),
         "networks": table.networks["name"].nunique(),
         "share timed in a calm spell": float(table.networks["traced_calmly"].mean()),
@@ -145,7 +147,7 @@ def calibrated_version(
             name=trial.fit.name,
             won=trial is contest.winner,
             parameters=trial.fit.parameters,
-            splits={"unseen": (trial.predicted.to_numpy(), trial.measured.to_numpy())},
+            splits={"unseen": (np.asarray(trial.predicted), np.asarray(trial.measured))},
         )
         for target, contest in contests.items()
         for trial in contest.trials

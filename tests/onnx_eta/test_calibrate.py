@@ -108,8 +108,9 @@ def test_each_doubt_has_its_reason_and_a_wider_interval(calibrated, tmp_path, mo
 
 
 def test_a_loop_costs_its_trips(calibrated, tmp_path):
-    text = """g (float[64,64] x, int64 n) => (float[64,64] y) {y = Loop(n, , x) <body = b (int64 i, bool c, float[64,64] h)
-        => (bool d, float[64,64] o) {d = Identity(c) o = MatMul(h, w)}>}"""
+    text = """g (float[64,64] x, int64 n) => (float[64,64] y) {
+        y = Loop(n, , x) <body = b (int64 i, bool c, float[64,64] h) => (bool d, float[64,64] o) {
+            d = Identity(c) o = MatMul(h, w)}>}"""
     path = save_model(tmp_path, text, w=(64, 64))
     few, many = (onnx_eta.predict(path, values={"n": n}, threads=1)[0].min_ms for n in (100, 1000))
     assert 9 < many / few <= 10

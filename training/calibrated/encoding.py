@@ -13,7 +13,7 @@ from onnx_eta.features.execution.kernel_rows import AMOUNTS, FIRST_FLAG, KERNEL_
 _USUAL_COSTS = [3, 1.5e-5, 5e-5, 1.5e-5, 2e-5, 2e-5, 1e-3]
 _FEWEST_TIMINGS = 6
 _LONG_US = 20
-_FLAG_VALUES = 16
+FLAG_VALUES = 16
 
 
 class Raw(NamedTuple):
@@ -72,7 +72,7 @@ class KernelEncoder(nn.Module):
 
     def forward(self, raw: Raw) -> Encoded:
         sizes = (_logs(raw).clamp(self.least, self.most) - self.centre) / self.spread
-        flags = torch.cat([raw.kernels[:, FIRST_FLAG:], raw.busy[:, None]], 1).clamp(max=_FLAG_VALUES - 1)
+        flags = torch.cat([raw.kernels[:, FIRST_FLAG:], raw.busy[:, None]], 1).clamp(max=FLAG_VALUES - 1)
         terms = _log_terms(raw)
         return Encoded(sizes, flags, raw.operators, terms, terms.logsumexp(1) + self.offsets[raw.operators])
 

@@ -9,11 +9,11 @@ import torch
 from torch import Tensor, nn
 
 from onnx_eta.features.execution.kernel_rows import AMOUNTS
-from onnx_eta.training.calibrated.encoding import Encoded, KernelEncoder
+from onnx_eta.training.calibrated.encoding import FLAG_VALUES, Encoded, KernelEncoder
 from onnx_eta.training.candidates.base import SEED
 from onnx_eta.training.candidates.boosting import ObliviousTrees, fit_catboost
 
-_WIDTH, _BATCH_ROWS, _FLAG_VALUES = 192, 512, 16
+_WIDTH, _BATCH_ROWS = 192, 512
 _BUSY_WEIGHT = 0.4
 
 
@@ -43,7 +43,7 @@ class _Additive(nn.Module):
     def __init__(self, rows: Encoded, operators: int) -> None:
         super().__init__()
         self.sizes = nn.Linear(rows.sizes.shape[1], _WIDTH)
-        self.flags = nn.Embedding(rows.flags.shape[1] * _FLAG_VALUES, _WIDTH)
+        self.flags = nn.Embedding(rows.flags.shape[1] * FLAG_VALUES, _WIDTH)
         self.operator = nn.Embedding(operators, 2 * _WIDTH + len(AMOUNTS))
         self.hidden = nn.ModuleList(nn.Linear(_WIDTH, _WIDTH) for _ in range(3))
         self.head = nn.Linear(_WIDTH, len(AMOUNTS))
@@ -52,7 +52,7 @@ class _Additive(nn.Module):
 
     def forward(self, rows: Encoded) -> Tensor:
         shift, scale, rates = self.operator(rows.operators).split([_WIDTH, _WIDTH, len(AMOUNTS)], 1)
-        one_hot = (rows.flags[:, :, None] == torch.arange(_FLAG_VALUES)).flatten(1).float()
+        one_hot = (rows.flags[:, :, None] == torch.arange(FLAG_VALUES)).flatten(1).float()
         state = self.sizes(rows.sizes) * (1 + scale) + shift + one_hot @ self.flags.weight
         for layer in self.hidden:
             state = state + layer(nn.functional.silu(state))
@@ -117,5 +117,5 @@ def fit_trees(kernels: pd.DataFrame, encoder: KernelEncoder, effort: float, base
     residuals = (examples.labels - start).clamp(-0.25, 0.25) if base else examples.labels - start
     features = _tree_features(examples.rows, examples.rows.log_roofline)
     model = fit_catboost(features.numpy(), residuals.numpy(), examples.weights.numpy(), parameters)
-    module = _Corrected(base and base.module, ObliviousTrees(model))
+    module = _Corrected(base.module if base else None, ObliviousTrees(model))
     return Fit("mlp_catboost" if base else "catboost", "min_ms", module, parameters)

@@ -79,7 +79,7 @@ class OperatorTable:
         return sums.reindex(self.networks.index, fill_value=0).to_numpy(float)
 
 
-def _with_one_overhead(kernels: pd.DataFrame, names: npt.ArrayLike) -> "pd.Series[float]":
+def _with_one_overhead(kernels: pd.DataFrame, names: npt.NDArray[np.object_]) -> "pd.Series[float]":
     """The profiler adds more with a pool of threads. Kernels too short to be shared show how much."""
     keys = pd.MultiIndex.from_arrays([names, kernels.groupby("network").cumcount()])
     traced = kernels["traced_us"]

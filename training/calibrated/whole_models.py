@@ -52,12 +52,8 @@ def fit_overheads(table: OperatorTable) -> Overheads:
 
 
 def ratio_features(min_ms: Tensor, kernel_runs: Tensor, threads: Tensor) -> Tensor:
-    return (
-        torch.stack(
-            [min_ms.clamp(1e-3, 100).log(), (kernel_runs + 1).clamp(max=1000).log() - 4, threads.log()], 1
-        )
-        / 2
-    )
+    logs = [min_ms.clamp(1e-3, 1e2).log(), (kernel_runs + 1).clamp(max=1e3).log() - 4, threads.log()]
+    return torch.stack(logs, 1) / 2
 
 
 def _ratio_examples(target: str, table: OperatorTable) -> tuple[Tensor, Tensor]:
@@ -65,9 +61,8 @@ def _ratio_examples(target: str, table: OperatorTable) -> tuple[Tensor, Tensor]:
     networks: pd.DataFrame = timed.networks
     columns = networks["min_ms"].to_numpy(), timed.totals(1), networks["threads"].to_numpy()
     labels = np.log((networks[target] / networks[RATIOS[target][0]]).clip(lower=1e-3).to_numpy(np.float32))
-    return ratio_features(*(torch.tensor(each, dtype=torch.float32) for each in columns)), torch.tensor(
-        labels
-    )
+    features = ratio_features(*(torch.tensor(each, dtype=torch.float32) for each in columns))
+    return features, torch.tensor(labels)
 
 
 def fit_ratio_trees(target: str, table: OperatorTable) -> Fit:
