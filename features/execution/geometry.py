@@ -39,11 +39,13 @@ def _listed(kernel: Kernel, name: str, index: int) -> list[int] | None:
     return [int(each) for each in given] if isinstance(given, list) else None
 
 
+def _has_channels_last(kernel: Kernel) -> bool:
+    return bool(kernel.attributes.get("channels_last")) or "Nhwc" in kernel.op
+
+
 def _windowed(kernel: Kernel, window: Sequence[int], depth: int, groups: int) -> Geometry:
     attributes, (batch, *rest) = kernel.attributes, kernel.outputs[0].shape
-    channels, *space = (
-        (rest[-1], *rest[:-1]) if attributes.get("channels_last") or "Nhwc" in kernel.op else rest
-    )
+    channels, *space = (rest[-1], *rest[:-1]) if _has_channels_last(kernel) else rest
     return Geometry(
         batch=batch,
         rows=prod(space),
@@ -72,8 +74,8 @@ def _convolution(kernel: Kernel) -> Geometry:
 
 def _pool(kernel: Kernel) -> Geometry:
     shape = kernel.inputs[0].shape
-    whole = shape[1:-1] if kernel.attributes.get("channels_last") else shape[2:]
-    return _windowed(kernel, kernel.attributes.get("kernel_shape", whole), 1, 1)
+    whole = shape[1:-1] if _has_channels_last(kernel) else shape[2:]
+    return _windowed(kernel, list(map(min, kernel.attributes.get("kernel_shape", whole), whole)), 1, 1)
 
 
 def _product(kernel: Kernel) -> Geometry:

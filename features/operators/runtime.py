@@ -111,8 +111,12 @@ def _with_new_axis(node: Node) -> list[Tensor]:
 
 
 def _channels_last(rule: Rule) -> Rule:
-    return with_outputs(
-        rule, lambda node: rule.outputs(replace(node, attributes={**node.attributes, "channels_last": 1}))
+    def flagged(node: Node) -> Node:
+        return replace(node, attributes={**node.attributes, "channels_last": 1})
+
+    return Rule(
+        operations=lambda node: rule.operations(flagged(node)),
+        outputs=lambda node: rule.outputs(flagged(node)),
     )
 
 

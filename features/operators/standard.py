@@ -33,6 +33,11 @@ def _pooled(node: Node) -> list[Tensor]:
     return infer_outputs(replace(node, version=max(node.version, 22)))
 
 
+def _pooling_operations(node: Node) -> int:
+    """A window that is larger than the image reads only the image."""
+    return node.output.size * prod(map(min, node.attributes["kernel_shape"], node.inputs[0].sizes[2:]))
+
+
 def _normalised_by_channel(node: Node) -> list[Tensor]:
     source, scale = node.inputs[:2]
     if source.shape and len(source.shape) > 1 and scale.shape:
@@ -97,7 +102,7 @@ def _type_of_operand(index: int) -> Callable[[Node], int]:
 
 
 CHEAP, COSTLY = elementwise(1), elementwise(8)
-POOL = Rule(operations=lambda node: node.output.size * prod(node.attributes["kernel_shape"]), outputs=_pooled)
+POOL = Rule(operations=_pooling_operations, outputs=_pooled)
 LAYER_NORM = with_outputs(elementwise(6), _normalised_by_layer)
 RESAMPLING = Rule(operations=_resampling_operations)
 

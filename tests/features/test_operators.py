@@ -311,6 +311,15 @@ def test_a_forest_costs_its_trees_times_their_depth(tmp_path, trees, depth):
     assert (found.outputs, found.operations) == (runtime_shapes(path, feeds), 10 * trees * depth)
 
 
+@pytest.mark.parametrize(
+    ("op", "image"),
+    [("MaxPool", np.ones((1, 8, 3, 5), "f")), (MS + "NhwcMaxPool", np.ones((1, 3, 5, 8), U8))],
+)
+def test_a_window_larger_than_the_image_reads_only_the_image(tmp_path, op, image):
+    path, _ = one_node(tmp_path, op, [image], {"kernel_shape": [99, 99], "strides": [99, 99], "ceil_mode": 1})
+    assert onnx_eta.inspect(path).operations == image.size
+
+
 def test_a_user_adds_a_rule(tmp_path, monkeypatch):
     monkeypatch.setitem(RULES, "my::Project", None)  # so that it is removed afterwards
     text = 'g (float[2,8] x) => (float[?,?] y) {p = my.Project<width=3, kind="dense">(x) y = MatMul(p, w)}'
