@@ -13,10 +13,10 @@ import pandas as pd
 import pyarrow
 
 from onnx_eta.errors import InputError
+from onnx_eta.features.columns import LARGEST_NUMBER
 
 _SEPARATORS = ",;\t|"
 _HEADER_WITHIN_LINES = 50
-_LARGEST_NUMBER = 1e18
 _SPELLINGS = {"memorybandwithgbs": "memorybandwidthgbs"}
 
 
@@ -64,9 +64,7 @@ class Table:
         numbers = {}
         for column, key in zip(columns, keys, strict=True):
             values = pd.Series(_parse(texts[key], decimal_mark).to_numpy()[written[key][0]], self.cells.index)
-            self.check(
-                values.between(0, _LARGEST_NUMBER), column, f"a number from 0 to {_LARGEST_NUMBER:.0e}"
-            )
+            self.check(values.between(0, LARGEST_NUMBER), column, f"a number from 0 to {LARGEST_NUMBER:.0e}")
             numbers[column] = values
         return pd.DataFrame(numbers)
 

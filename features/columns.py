@@ -29,6 +29,7 @@ TARGETS = ["average_ms", "stddev_ms", "min_ms", "max_ms"]
 FLOP_COLUMNS = ["conv_flops", "matmul_flops"]
 SIZE_COLUMNS = ["elementwise_mb", "reduction_mb", "normalization_mb", "movement_mb"]
 BYTES_PER_MB = 2**20
+LARGEST_NUMBER = 1e18
 
 
 def names(text: str) -> list[str]:

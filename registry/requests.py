@@ -8,6 +8,7 @@ from mlflow.types import ColSpec, DataType, Schema
 from mlflow.types.schema import Array
 
 from onnx_eta.features.columns import (
+    LARGEST_NUMBER,
     NUMERIC_INPUTS,
     OPERATOR_COLUMNS,
     PROBE_COLUMNS,
@@ -36,11 +37,13 @@ def checked_rows(request: pd.DataFrame) -> list[dict[str, object]]:
         _refuse(f"A request must have from 1 to {MOST_ROWS:,} rows, and this one has {len(request):,}.")
     numbers = request.reindex(columns=_NUMBERS).to_numpy(float, copy=True)
     numbers[np.isnan(numbers) & np.isin(_NUMBERS, _OPTIONAL)] = 0
-    valid = np.where(np.isin(_NUMBERS, SPEC_COLUMNS), numbers > 0, numbers >= 0) & (numbers <= 1e18)
+    valid = np.where(np.isin(_NUMBERS, SPEC_COLUMNS), numbers > 0, numbers >= 0) & (numbers <= LARGEST_NUMBER)
     for row, column in np.argwhere(~valid):
         name = _NUMBERS[column]
         least = "above zero" if name in SPEC_COLUMNS else "of zero or more"
-        _refuse(f"Row {row}: {name} is {numbers[row, column]}. Give a number {least}, up to 1e18.")
+        _refuse(
+            f"Row {row}: {name} is {numbers[row, column]}. Give a number {least}, up to {LARGEST_NUMBER:.0e}."
+        )
     for variant in set(request["variant"]) - set(VARIANTS):
         _refuse(f"The variant {variant!r} does not exist. Choose from {', '.join(VARIANTS)}.")
     return [
