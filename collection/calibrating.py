@@ -24,11 +24,10 @@ from onnx_eta.features.quotas import free_memory_mb
 
 log = logging.getLogger(__name__)
 
-_WAITING_NETWORKS = 8
+_WAITING_NETWORKS = 6
 _SECONDS_PER_WAITING_NETWORK = 25  # each needs workers, which a short budget has no time to start
 _SPARE_MB = 1500
 _PATIENCE_SECONDS = 0.25  # with every worker taken, for a calm spell
-_MOST_ATTEMPTS = 6
 _STORE_EVERY_SECONDS = 15
 _BUSY_CORES = 0.7
 
@@ -63,6 +62,8 @@ class _Bench:
     _lookout: Lookout = field(default_factory=Lookout)
     _idle: list[Worker] = field(default_factory=list)
     _waiting: list[Trace] = field(default_factory=list)
+    _due: list[Trace] = field(default_factory=list)
+    """Each gets one round between two loads, so that its rounds meet different spells of the host."""
     _timed: list[Trace] = field(default_factory=list)
     _rows: list[dict[str, Any]] = field(default_factory=list)
     _busy_batches: int = 0
@@ -73,15 +74,18 @@ class _Bench:
         affordable = max((deadline - progressed) / _SECONDS_PER_WAITING_NETWORK, 2)
         most_waiting = min(_WAITING_NETWORKS, round(affordable)) * len(self.threads)
         while (now := time.monotonic()) < deadline:
-            if self._play_while_calm():
-                progressed = now
+            if trace := self._next_to_play():
+                self._play(trace)
+                progressed = time.monotonic()
             elif self._timed:
                 self._read(self._timed.pop())
             elif not self._waiting or (len(self._waiting) < most_waiting and free_memory_mb() > _SPARE_MB):
                 self._load(next(supply))
-                progressed = time.monotonic()
-            elif now - progressed > _PATIENCE_SECONDS:
-                self._play(self._waiting[0], whatever_the_pace=True)
+                self._due, progressed = self._waiting.copy(), time.monotonic()
+            else:
+                self._due = self._waiting.copy()
+                if now - progressed > _PATIENCE_SECONDS:
+                    self._play(self._waiting[0])
             if now - self._batch_start > _STORE_EVERY_SECONDS:
                 self._store_batch()
                 log.info(
@@ -101,19 +105,14 @@ class _Bench:
     def _workers(self) -> list[Worker]:
         return [*self._idle, *(trace.worker for trace in (*self._waiting, *self._timed))]
 
-    def _play_while_calm(self) -> bool:
-        """Many threads are seldom all left in peace, so they get the first refusal."""
-        for threads in sorted({trace.threads for trace in self._waiting}, reverse=True):
-            if self._lookout.is_calm(self._lookout.look(threads)[0]):
-                self._play(next(trace for trace in self._waiting if trace.threads == threads))
-                return True
-        return False
+    def _next_to_play(self) -> Trace | None:
+        promising = set(filter(self._lookout.is_worth_trying, {trace.threads for trace in self._due}))
+        return next((trace for trace in self._due if trace.threads in promising), None)
 
-    def _play(self, trace: Trace, *, whatever_the_pace: bool = False) -> None:
+    def _play(self, trace: Trace) -> None:
+        self._due.remove(trace)
         try:
-            if trace.play(
-                self._lookout, whatever_the_pace=whatever_the_pace or trace.attempts >= _MOST_ATTEMPTS
-            ):
+            if trace.play(self._lookout):
                 self._waiting.remove(trace)
                 self._timed.append(trace)
         except WorkerError as error:

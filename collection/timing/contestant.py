@@ -52,9 +52,11 @@ class Contestant:
 
     def play_round(self, seconds: float, lookout: Lookout) -> None:
         with self._step():
-            before, core = lookout.look(self.threads)
-            self.rounds.append(self._call("round", seconds, core, lasting=seconds))
-            self._paces.append(max(before, lookout.look(self.threads, core)[0]))
+            samples, pace = lookout.watch(
+                self.threads, lambda core: self._call("round", seconds, core, lasting=seconds)
+            )
+            self.rounds.append(samples)
+            self._paces.append(pace)
 
     def needs_more(self, lookout: Lookout) -> bool:
         if self.error or len(self.rounds) >= 2 * self.case.options.rounds:

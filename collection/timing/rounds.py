@@ -18,7 +18,7 @@ _MOST_WORKERS = 64
 _MOST_GPU_WORKERS = 4  # each has its own context in the GPU's memory
 _FREE_MB_PER_WORKER = 200  # an idle one takes a quarter of this
 _SHORTEST_ROUND_SECONDS = 0.025
-_CALM_SECONDS = 0.015  # a calm spell may end at any moment
+_CALM_SECONDS = 0.025  # a calm spell may end at any moment
 
 Timed = list[tuple[Case, Measurement]]
 
@@ -63,11 +63,6 @@ def _play(group: list[Contestant]) -> Timed:
 def _play_in_calm_spells(group: list[Contestant], seconds: float, lookout: Lookout, deadline: float) -> None:
     """More rounds, up to as many again, for the cases whose fastest may not be their best."""
     while (needy := [each for each in group if each.needs_more(lookout)]) and time.monotonic() < deadline:
-        # Many threads are seldom all left in peace, so they get the first refusal.
-        for threads in sorted({each.threads for each in needy}, reverse=True):
-            if lookout.is_calm(lookout.look(threads)[0]):
-                waiting = (each for each in needy if each.threads == threads)
-                min(waiting, key=lambda each: len(each.rounds)).play_round(
-                    min(seconds, _CALM_SECONDS), lookout
-                )
-                break
+        promising = set(filter(lookout.is_worth_trying, {each.threads for each in needy}))
+        if waiting := [each for each in needy if each.threads in promising]:
+            min(waiting, key=lambda each: len(each.rounds)).play_round(min(seconds, _CALM_SECONDS), lookout)

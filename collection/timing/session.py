@@ -9,7 +9,7 @@ from typing import get_args
 import onnxruntime
 import psutil
 
-from onnx_eta.collection.timing.calm import on_core
+from onnx_eta.collection.timing.calm import alone_on_core
 from onnx_eta.collection.timing.feeds import Feed, make_arrays
 from onnx_eta.collection.timing.options import LogLevel, MeasureOptions
 from onnx_eta.collection.timing.providers import PRESETS, provider_chain
@@ -61,7 +61,7 @@ class Session:
 
     def round(self, seconds: float, core: int | None = None) -> list[float]:
         """Milliseconds for each run in so much time; if they are very many, for every nth."""
-        with on_core(core):
+        with alone_on_core(core):
             # Other models ran meanwhile. The first run refills the caches, unless it is too long to care.
             start, first = time.perf_counter(), self.run()
             samples = [self.run()] if time.perf_counter() - start < _TOO_LONG_TO_WARM_SECONDS else []

@@ -5,7 +5,7 @@ import math
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import Any, cast
+from typing import Any, NamedTuple, cast
 
 import onnxruntime
 
@@ -19,9 +19,18 @@ from onnx_eta.features.columns import TARGETS, Variant
 from onnx_eta.features.execution.kernels import Execution
 
 _TIMEOUT_SECONDS = 60
-_TRACED_SECONDS, _WHOLE_SECONDS = 0.003, 0.008
-_WHOLE_ROUNDS = 4  # at any moment, so that they show the host's noise too
 _SUFFIX = "_kernel_time"
+_MOST_TRACED_KERNELS = 1500  # in a round: reading the trace costs far more than running them
+
+
+class _Stage(NamedTuple):
+    seconds: float
+    calm_rounds: int
+    most_rounds: int
+
+
+_TRACED, _WHOLE = _Stage(0.01, 2, 6), _Stage(0.02, 4, 10)
+_LONG_RUN_MS = 40  # a run that spans the host's flickers needs half of the rounds
 
 
 @dataclass(frozen=True)
@@ -36,16 +45,16 @@ class Specimen:
     timed_whole: bool
 
 
-@dataclass
+@dataclass(eq=False)
 class Trace:
     specimen: Specimen
     threads: int
     worker: Worker
-    attempts: int = 0
+    _run_ms: float = math.inf
     _trace_file: Path | None = None
-    _pace: float = math.inf
     _traced_pace: float = math.inf
     _rounds: list[list[float]] = field(default_factory=list)
+    _paces: list[float] = field(default_factory=list)
 
     def load(self, folder: Path) -> None:
         variant = cast(Variant, self.specimen.variant)
@@ -53,31 +62,32 @@ class Trace:
         prefix = folder / f"trace_{self.worker.process.pid}"
         traced = replace(settled(options)[0], profiling=True, profile_path=str(prefix))
         self._call("load", self.specimen.path, traced, self.specimen.feeds, None)
-        self._call("run")  # the first run plans the memory, and the second allocates it
+        # The first run plans the memory, and the second allocates it.
+        self._run_ms = min(self._call("run") for _ in range(2))
 
-    def play(self, lookout: Lookout, *, whatever_the_pace: bool = False) -> bool:
-        """Try for a calm round of the present stage, and say whether the last stage is over."""
-        before, core = lookout.look(self.threads)
-        if not (whatever_the_pace or lookout.is_calm(before)):
-            return False
-        self.attempts += 1
-        samples = self._call("round", _WHOLE_SECONDS if self._trace_file else _TRACED_SECONDS, core)
-        self._pace = min(self._pace, max(before, lookout.look(self.threads, core)[0]))
-        if self._trace_file:
-            self._rounds.append(samples)
-        elif self.attempts == 1 and len(samples) == 1:
-            self._pace = math.inf  # its one run may have been the one that allocates
-            return False
-        if not (whatever_the_pace or lookout.is_calm(self._pace)):
+    def play(self, lookout: Lookout) -> bool:
+        """Play a round of the present stage, and say whether the last stage is over."""
+        stage = _WHOLE if self._trace_file else _TRACED
+        kernels = sum(call.runs for call in self.specimen.execution.calls)
+        affordable = (
+            math.inf if self._trace_file else _MOST_TRACED_KERNELS * self._run_ms / 1e3 / (kernels + 1)
+        )
+        samples, pace = lookout.watch(
+            self.threads, lambda core: self._call("round", min(stage.seconds, affordable), core)
+        )
+        self._rounds.append(samples)
+        self._paces.append(pace)
+        share = 0.5 if min(samples) > _LONG_RUN_MS else 1
+        calm = sum(map(lookout.is_calm, self._paces))
+        if calm < share * stage.calm_rounds and len(self._rounds) < share * stage.most_rounds:
             return False
         if self._trace_file:
             return True
-        self._trace_file, self._traced_pace, self._pace = Path(self._call("finish")[1]), self._pace, math.inf
+        self._trace_file, self._traced_pace = Path(self._call("finish")[1]), min(self._paces)
+        self._rounds, self._paces = [], []
         return not self.specimen.timed_whole
 
     def row(self) -> dict[str, Any]:
-        while self._rounds and len(self._rounds) < _WHOLE_ROUNDS and min(self._rounds[0]) < 50:
-            self._rounds.append(self._call("round", _WHOLE_SECONDS))
         specimen, calls, fastest = self.specimen, self.specimen.execution.calls, self._fastest_microseconds()
         whole = summary(self._rounds) if self._rounds else {}
         return {
@@ -91,7 +101,7 @@ class Trace:
             "runs": [call.runs for call in calls],
             "traced_us": [_look_up(call.node.name, fastest) for call in calls],
             "traced_pace": self._traced_pace,
-            "whole_pace": self._pace,
+            "whole_pace": min(self._paces, default=math.inf),
             **{target: whole.get(target, math.nan) for target in TARGETS},
         }
 

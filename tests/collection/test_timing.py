@@ -1,6 +1,7 @@
 import os
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
 import numpy as np
@@ -112,14 +113,15 @@ def test_rounds_are_interleaved_and_a_doubtful_minimum_gets_more(tmp_path, monke
     def answer(self, method, *_, **__):
         if method == "round":
             turns.append(self.case.subject.name)
-            paces.extend([2] * (turns[-1] == "disturbed" and turns.count("disturbed") < 2))
             return [next(times[turns[-1]])]
         return {"load": (1, "cpu"), "finish": (1, None)}.get(method)
 
-    paces = []
+    def watch(_, threads, play):
+        return play(None), 2 if turns[-1] == "disturbed" and turns.count("disturbed") < 2 else 1
+
     monkeypatch.setattr(contestant.Contestant, "_call", answer)
-    monkeypatch.setattr(calm.Lookout, "look", lambda *_: (paces.pop() if paces else 1, None))
-    monkeypatch.setattr(calm.Lookout, "is_calm", lambda _, pace: pace == 1)
+    monkeypatch.setattr(calm.Lookout, "watch", watch)
+    monkeypatch.setattr(calm.Lookout, "is_calm", lambda _, pace: pace != 2)
     monkeypatch.setattr("onnx_eta.collection.timing.rounds.time.monotonic", lambda: float(min(len(turns), 9)))
     options, _ = providers.settled(MeasureOptions(rounds=3))
     list(time_cases([Case(prepare(name, save_model(tmp_path, TINY), Bindings()), options) for name in times]))
@@ -136,14 +138,29 @@ def test_instability_is_reported_with_its_cause():
 
 
 @pytest.mark.skipif(len(os.sched_getaffinity(0)) < 2, reason="needs two cores")
-def test_one_thread_is_sent_to_a_calm_core_and_two_wait_for_both(monkeypatch):
+def test_one_thread_is_sent_to_a_calm_core_and_two_are_as_slow_as_the_slower(monkeypatch):
     allowed = os.sched_getaffinity(0)
     free = max(sorted(allowed)[:2])
     monkeypatch.setattr(calm, "pace", lambda: 1.0 if os.sched_getaffinity(0) == {free} else 1.9)
     lookout = calm.Lookout()
-    assert lookout.look(1) == (1.0, free)
-    assert (lookout.is_calm(lookout.look(1)[0]), lookout.is_calm(lookout.look(2)[0])) == (True, False)
+    assert lookout.watch(1, lambda core: [core]) == ([free], 1.0)
+    assert lookout.watch(2, lambda core: [core]) == ([free], 1.9)
+    assert (lookout.is_worth_trying(1), lookout.is_calm(1.9)) == (True, False)
     assert os.sched_getaffinity(0) == allowed
+
+
+@pytest.mark.skipif(len(os.sched_getaffinity(0)) < 2, reason="needs two cores")
+def test_the_pool_is_kept_off_the_calling_threads_core_for_a_round():
+    allowed = os.sched_getaffinity(0)
+    with ThreadPoolExecutor(1) as pool:
+
+        def cores():
+            return os.sched_getaffinity(0), pool.submit(os.sched_getaffinity, 0).result()
+
+        assert cores() == (allowed, allowed)
+        with calm.alone_on_core(min(allowed)):
+            assert cores() == ({min(allowed)}, allowed - {min(allowed)})
+        assert cores() == (allowed, allowed)
 
 
 def test_a_second_process_waits_for_the_host(tmp_path):

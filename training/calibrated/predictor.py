@@ -52,7 +52,8 @@ class CalibratedPredictor(nn.Module):
     def _kernels(self, raw: Raw) -> tuple[Tensor, Tensor]:
         rows = self.encoder(raw)
         traced = torch.where(raw.operators > 0, self.models["min_ms"](rows), rows.log_roofline).exp()
-        microseconds = (self.overheads.scale * traced - self.overheads.profiler).clamp(min=_SHORTEST_US)
+        scale = torch.where(raw.threads > 1, self.overheads.scale_in_a_pool, self.overheads.scale)
+        microseconds = (scale * traced - self.overheads.profiler).clamp(min=_SHORTEST_US)
         return microseconds / 1e3, self.encoder.excess(rows)
 
     def _estimates(

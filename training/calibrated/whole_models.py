@@ -20,13 +20,15 @@ RATIOS = {
     "max_ms": ("average_ms", 0.0, 5.0),
     "stddev_ms": ("average_ms", -9.0, 3.0),
 }
-_FIRMNESS = np.array([1, 0.05, 0.02, 0.02, 0.02])  # of each default overhead, against one network's error
+_FIRMNESS = np.array([1, 1, 0.05, 0.02, 0.02, 0.02])  # of each default overhead, against one network's error
 
 
 class Overheads(NamedTuple):
-    """In microseconds, but for the first. The defaults hold where there are too few timings to tell."""
+    """In microseconds, but for the first two. The defaults hold where there are too few timings to tell."""
 
     scale: float = 1.0
+    """A network's fastest run over the sum of its kernels' times, which had fewer chances of a calm spell."""
+    scale_in_a_pool: float = 1.0
     profiler: float = 2.2
     """What the profiler adds to each kernel."""
     call: float = 3.0
@@ -37,8 +39,16 @@ class Overheads(NamedTuple):
 def fit_overheads(table: OperatorTable) -> Overheads:
     timed = table.timed_whole
     networks, traced = timed.networks, timed.totals(timed.kernels["traced_us"].fillna(3) + 0.5)
+    alone = networks["threads"] == 1
     amounts = np.column_stack(
-        [traced, -timed.totals(1), np.ones(len(traced)), networks["edges"], networks["entries"]]
+        [
+            traced * alone,
+            traced * ~alone,
+            -timed.totals(1),
+            np.ones(len(traced)),
+            networks["edges"],
+            networks["entries"],
+        ]
     )
     alike = (networks["traced_calmly"] == networks["timed_calmly"]).to_numpy()
     shares, usual = (amounts / (1e3 * networks[["min_ms"]].to_numpy()))[alike], np.array(Overheads())
