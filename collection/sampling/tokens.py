@@ -66,6 +66,16 @@ def _shares(net: Network, scores: Value) -> Value:
     )
 
 
+def _computed_factor(net: Network, x: Value) -> Value:
+    """From an open size, as PyTorch writes it: very short kernels, which find the caches full of weights."""
+    size = net.node("Gather", net.node("Shape", x, shape=(3,)), net.constant(0, "int64"), shape=())
+    sizes = layers.concat(
+        net, [indices(net, 64), net.node("Unsqueeze", size, indices(net, 0), shape=(1,))], 0
+    )
+    last = net.node("Squeeze", cut(net, sizes, 0, 1, 2), indices(net, 0), shape=())
+    return net.node("Div", net.constant(1), net.node("Sqrt", net.node("Cast", last, to=TensorProto.FLOAT)))
+
+
 def _attention(net: Network, x: Value, head: int, past: int) -> Value:
     (batch, length, width), heads = x.shape, x.shape[2] // head
     if not past and not net.quantised and net.chance(0.12):
@@ -89,8 +99,8 @@ def _attention(net: Network, x: Value, head: int, past: int) -> Value:
         )
         net.keep(key)
     key = transpose(net, key, 0, 1, 3, 2)
-    if net.chance(0.5):  # as PyTorch writes it, with a factor that is computed
-        factor = fresh_input(net, 1)
+    if net.chance(0.5):
+        factor = _computed_factor(net, x)
         query, key = net.node("Mul", query, factor), net.node("Mul", key, factor)
     if net.chance(0.06):
         shape = (*query.shape[:3], key.shape[3])

@@ -16,7 +16,8 @@ from onnx_eta.collection.timing.providers import PRESETS, provider_chain
 from onnx_eta.features.columns import OPTIMISATION_LEVELS
 
 _MOST_SAMPLES_PER_ROUND = 1000
-_TOO_LONG_TO_WARM_SECONDS = 0.025
+# A last-level cache takes this many runs to keep a model's weights, which can halve a short model's time.
+_SETTLING_RUNS, _MOST_SETTLING_SECONDS = 20, 0.05
 
 
 def session_options(options: MeasureOptions) -> onnxruntime.SessionOptions:
@@ -60,12 +61,13 @@ class Session:
         return (time.perf_counter_ns() - start) / 1e6
 
     def round(self, seconds: float, core: int | None = None) -> list[float]:
-        """Milliseconds for each run in so much time; if they are very many, for every nth."""
+        """Milliseconds for each run in at least so much time; if they are very many, for every nth."""
+        settling = max(seconds, _MOST_SETTLING_SECONDS)
         with alone_on_core(core):
             # Other models ran meanwhile. The first run refills the caches, unless it is too long to care.
             start, first = time.perf_counter(), self.run()
-            samples = [self.run()] if time.perf_counter() - start < _TOO_LONG_TO_WARM_SECONDS else []
-            while time.perf_counter() - start < seconds:
+            samples: list[float] = []
+            while time.perf_counter() - start < (settling if len(samples) < _SETTLING_RUNS else seconds):
                 samples.append(self.run())
         return samples[:: math.ceil(len(samples) / _MOST_SAMPLES_PER_ROUND)] if samples else [first]
 
