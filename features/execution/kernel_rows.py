@@ -27,7 +27,6 @@ _SIZES = [
     "macs_per_byte",
     "model_weight_bytes",
     "model_largest_bytes",
-    "model_kernels",
 ]
 _FLAGS = [
     "kind",
@@ -57,7 +56,7 @@ def _weight_bytes(kernel: Kernel) -> float:
 def kernel_rows(kernels: Sequence[Kernel]) -> npt.NDArray[np.float32]:
     """The `KERNEL_COLUMNS` of all of one model's kernels, in their order. They share the caches."""
     weights = list(map(_weight_bytes, kernels))
-    model = sum(weights), max((_bytes(kernel.outputs) for kernel in kernels), default=0), len(kernels)
+    model = sum(weights), max((_bytes(kernel.outputs) for kernel in kernels), default=0)
     rows, previous = [], 0
     for kernel, weight_bytes in zip(kernels, weights, strict=True):
         kind, geometry = geometry_of(kernel)

@@ -53,8 +53,8 @@ def operator_runs(config: CalibrationConfig) -> dg.Output[float]:
     champion = home.calibrated(local_profile(home).kind)
     errors = CalibratedFile(champion).metadata["errors_by_family"] if champion.exists() else {}
     effort = min(budget / _DEFAULT_BUDGET_SECONDS, 2)
-    # Training takes up to 45 s and 3.5 minutes for each effort of 1, on two slow cores. This leaves a margin.
-    seconds = budget - (time.time() - config.started if config.started else 0) - 45 - 225 * effort
+    # Training takes up to 45 s and 2.5 minutes for each effort of 1, on two slow cores.
+    seconds = budget - (time.time() - config.started if config.started else 0) - 45 - 150 * effort
     if seconds < _LEAST_MEASURING_SECONDS:
         log.warning(
             "The budget is too short to measure and train in, and will be overrun. Give 2 minutes or more."

@@ -1,7 +1,9 @@
 """The graph that we predict on, against the nodes that ONNX Runtime's profiler sees run."""
 
 import json
+import re
 from collections import Counter
+from math import prod
 from pathlib import Path
 
 import onnx
@@ -10,6 +12,7 @@ from graphs import RESNET, save_model
 
 import onnx_eta
 from onnx_eta.collection import sampling
+from onnx_eta.collection.timing.profiler_trace import fastest_microseconds
 from onnx_eta.features.bindings import Bindings
 from onnx_eta.features.columns import VARIANTS
 from onnx_eta.features.execution.attribution import attribute
@@ -30,12 +33,14 @@ def calls_of(path, variant="enable_all", **bindings):
     return execution_of(runtime_graph(path, Bindings(**bindings), variant)).calls
 
 
-def profiled(path, folder, variant="enable_all", **bindings):
+def trace_of(path, folder, variant="enable_all", **bindings):
     options = onnx_eta.MeasureOptions(rounds=1, seconds=0, profiling=True, profile_path=str(folder / "trace"))
     (found,) = onnx_eta.measure(path, threads=1, variant=variant, options=options, **bindings)
-    events = [
-        each for each in json.loads(Path(found.profile).read_text()) if each["name"].endswith("_kernel_time")
-    ]
+    return Path(found.profile)
+
+
+def profiled(trace):
+    events = [each for each in json.loads(trace.read_text()) if each["name"].endswith("_kernel_time")]
     return {each["name"]: each["args"] for each in events if each["args"]["op_name"] != "Loop"}.values()
 
 
@@ -55,7 +60,7 @@ def test_the_kernels_are_those_that_run_and_need_no_weights(tmp_path, variant):
     )
     (tmp_path / "data").unlink()
     ours = calls_of(tmp_path / "bare.onnx", variant, dims={"N": 3})
-    assert described(ours) == as_profiled(profiled(path, tmp_path, variant, dims={"N": 3}))
+    assert described(ours) == as_profiled(profiled(trace_of(path, tmp_path, variant, dims={"N": 3})))
 
 
 @pytest.mark.parametrize("index", range(len(sampling.FAMILIES)), ids=list(sampling.FAMILIES))
@@ -63,11 +68,24 @@ def test_each_family_runs_as_we_expect_and_is_stored_whole(tmp_path, index):
     network = sampling.sample(index, {}).network
     onnx.save(network.model(), tmp_path / "m.onnx")
     calls = calls_of(tmp_path / "m.onnx", shapes=network.shapes)
-    assert described(calls) == as_profiled(profiled(tmp_path / "m.onnx", tmp_path, shapes=network.shapes))
+    trace = trace_of(tmp_path / "m.onnx", tmp_path, shapes=network.shapes)
+    assert described(calls) == as_profiled(profiled(trace))
+    assert all(microseconds >= 0 for microseconds in fastest_microseconds(trace, calls))
     kernels = [call.kernel for call in calls]
     assert (
         kernel_rows([Kernel.from_json(kernel.to_json()) for kernel in kernels]) == kernel_rows(kernels)
     ).all()
+
+
+def test_each_kernel_gets_its_own_time_whatever_the_session_calls_it(tmp_path):
+    sides = range(8, 16)
+    inputs, outputs = (", ".join(f"float[1,16,{n},{n}] {name}{n}" for n in sides) for name in "xy")
+    nodes = " ".join(f"[c{n}] y{n} = Conv<pads=[1,1,1,1]>(x{n}, w)" for n in sides)
+    path = save_model(tmp_path, f"g ({inputs}) => ({outputs}) {{{nodes}}}", w=WEIGHTS["w"])
+    trace, calls = trace_of(path, tmp_path), calls_of(path)
+    # A clock by which a kernel takes a microsecond for each byte that it writes.
+    trace.write_text(re.sub(r'"dur" :\d+(.*"output_size" : "(\d+)")', r'"dur" :\2\1', trace.read_text()))
+    assert fastest_microseconds(trace, calls) == [4 * prod(call.kernel.outputs[0].shape) for call in calls]
 
 
 def test_families_with_larger_errors_are_sampled_more():

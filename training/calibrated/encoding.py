@@ -14,6 +14,8 @@ _USUAL_COSTS = [3, 1.5e-5, 5e-5, 1.5e-5, 2e-5, 2e-5, 1e-3]
 _FEWEST_TIMINGS = 6
 _LONG_US = 20
 FLAG_VALUES = 16
+# In standard deviations of each of the `sizes`, of which the thread count is the last.
+_BLUR = [*(0.25 if name.startswith("model_") else 0.05 for name in KERNEL_COLUMNS[1:FIRST_FLAG]), 0]
 
 
 class Raw(NamedTuple):
@@ -75,6 +77,10 @@ class KernelEncoder(nn.Module):
         flags = torch.cat([raw.kernels[:, FIRST_FLAG:], raw.busy[:, None]], 1).clamp(max=FLAG_VALUES - 1)
         terms = _log_terms(raw)
         return Encoded(sizes, flags, raw.operators, terms, terms.logsumexp(1) + self.offsets[raw.operators])
+
+    def blurred(self, rows: Encoded) -> Encoded:
+        """For training: by its exact sizes a candidate could know a network, and learn its timing's luck."""
+        return rows._replace(sizes=rows.sizes + torch.tensor(_BLUR) * torch.randn_like(rows.sizes))
 
     def excess(self, rows: Encoded) -> Tensor:
         """The log of how many times larger a kernel is than any of its operator in training."""

@@ -15,6 +15,7 @@ from onnx_eta.training.candidates.boosting import ObliviousTrees, fit_catboost
 
 _WIDTH, _BATCH_ROWS = 192, 512
 _BUSY_WEIGHT = 0.4
+_QUANTILE = 0.12  # a neighbour only ever slows a kernel, so the low end of its timings is the truest
 
 
 @dataclass(frozen=True)
@@ -32,7 +33,7 @@ class _Examples:
         # The profiler cuts times down to whole microseconds.
         self.labels = torch.tensor(np.log(timed["traced_us"].to_numpy(np.float32) + 0.5))
         # Long kernels make up a model's time, though short ones are many more.
-        self.weights = (self.labels.clamp(max=7.5) * 0.4).exp() * torch.where(
+        self.weights = (self.labels.clamp(max=7.5) * 0.55).exp() * torch.where(
             self.rows.flags[:, -1] > 0, _BUSY_WEIGHT, 1
         )
 
@@ -60,7 +61,7 @@ class _Additive(nn.Module):
         return corrected.logsumexp(1)
 
 
-def _tree_features(rows: Encoded, start: Tensor) -> Tensor:
+def _tree_features(rows: Encoded) -> Tensor:
     shares = rows.log_terms - rows.log_terms.logsumexp(1, keepdim=True)
     typical = rows.log_roofline - rows.log_terms.logsumexp(1)
     return torch.cat(
@@ -68,54 +69,62 @@ def _tree_features(rows: Encoded, start: Tensor) -> Tensor:
             rows.sizes,
             rows.flags,
             shares,
-            torch.stack([rows.operators.float(), typical.mul(1e3).round(), start], 1),
+            torch.stack([rows.operators.float(), typical.mul(1e3).round(), rows.log_roofline], 1),
         ],
         1,
     )
 
 
 class _Corrected(nn.Module):
-    def __init__(self, base: nn.Module | None, trees: ObliviousTrees) -> None:
+    def __init__(self, trees: ObliviousTrees) -> None:
         super().__init__()
-        self.base, self.trees = base, trees
+        self.trees = trees
 
     def forward(self, rows: Encoded) -> Tensor:
-        start: Tensor = self.base(rows) if self.base else rows.log_roofline
-        corrected: Tensor = start + self.trees(_tree_features(rows, rows.log_roofline))
+        corrected: Tensor = rows.log_roofline + self.trees(_tree_features(rows))
         return corrected
 
 
+class Mean(nn.Module):
+    def __init__(self, *members: nn.Module) -> None:
+        super().__init__()
+        self.members = nn.ModuleList(members)
+
+    def forward(self, rows: Encoded) -> Tensor:
+        return torch.stack([member(rows) for member in self.members]).mean(0)
+
+
+def _quantile_loss(predicted: Tensor, labels: Tensor) -> Tensor:
+    errors = nn.functional.smooth_l1_loss(predicted, labels, reduction="none", beta=0.04)
+    return 2 * (errors * torch.where(predicted > labels, 1 - _QUANTILE, _QUANTILE)).mean()
+
+
 def fit_mlp(kernels: pd.DataFrame, encoder: KernelEncoder, effort: float) -> Fit:
-    examples, steps = _Examples(kernels, encoder), round(300 + 9000 * effort)
+    examples, steps = _Examples(kernels, encoder), round(500 + 5000 * effort)
     with torch.random.fork_rng():
         torch.manual_seed(SEED)
         network = _Additive(examples.rows, len(encoder.operators) + 1)
-        optimiser = torch.optim.AdamW(network.parameters(), weight_decay=0.05, fused=True)
+        optimiser = torch.optim.AdamW(network.parameters(), weight_decay=0.2, fused=True)
         schedule = torch.optim.lr_scheduler.OneCycleLR(optimiser, 4e-3, total_steps=steps, pct_start=0.1)
         for batch in torch.multinomial(examples.weights, steps * _BATCH_ROWS, True).view(steps, -1):
-            predicted = network(Encoded(*(column[batch] for column in examples.rows)))
+            predicted = network(encoder.blurred(Encoded(*(column[batch] for column in examples.rows))))
             optimiser.zero_grad()
-            nn.functional.smooth_l1_loss(predicted, examples.labels[batch], beta=0.04).backward()
+            _quantile_loss(predicted, examples.labels[batch]).backward()
             nn.utils.clip_grad_norm_(network.parameters(), 1)
             optimiser.step()
             schedule.step()
     return Fit("mlp", "min_ms", network.eval(), {"steps": steps, "width": _WIDTH})
 
 
-def fit_trees(kernels: pd.DataFrame, encoder: KernelEncoder, effort: float, base: Fit | None = None) -> Fit:
-    """On what the roofline estimate leaves, or else `base`."""
+def fit_trees(kernels: pd.DataFrame, encoder: KernelEncoder, effort: float) -> Fit:
     examples = _Examples(kernels, encoder)
-    with torch.no_grad():
-        start = base.module(examples.rows) if base else examples.rows.log_roofline
     parameters = {
-        "iterations": round(60 + (400 if base else 900) * effort),
-        "depth": 6 if base else 8,
-        "learning_rate": 0.08 if base else 0.15,
+        "iterations": round(60 + 700 * effort),
+        "depth": 8,
+        "learning_rate": 0.15,
         "border_count": 128,
         "rsm": 0.3,
     }
-    residuals = (examples.labels - start).clamp(-0.25, 0.25) if base else examples.labels - start
-    features = _tree_features(examples.rows, examples.rows.log_roofline)
+    features, residuals = _tree_features(examples.rows), examples.labels - examples.rows.log_roofline
     model = fit_catboost(features.numpy(), residuals.numpy(), examples.weights.numpy(), parameters)
-    module = _Corrected(base.module if base else None, ObliviousTrees(model))
-    return Fit("mlp_catboost" if base else "catboost", "min_ms", module, parameters)
+    return Fit("catboost", "min_ms", _Corrected(ObliviousTrees(model)), parameters)

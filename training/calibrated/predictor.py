@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 import pandas as pd
@@ -10,10 +10,10 @@ import torch
 from torch import Tensor, nn
 
 from onnx_eta.features.columns import ESTIMATES, TARGETS
-from onnx_eta.training.calibrated.encoding import KernelEncoder, Raw
+from onnx_eta.training.calibrated.encoding import Encoded, KernelEncoder, Raw
 from onnx_eta.training.calibrated.kernel_models import Fit
 from onnx_eta.training.calibrated.table import OperatorTable
-from onnx_eta.training.calibrated.whole_models import RATIOS, Overheads, ratio_features
+from onnx_eta.training.calibrated.whole_models import RATIOS, Overheads, fit_overheads, ratio_features
 
 INPUTS = ["kernels", "operators", "runs", "setting"]
 OUTPUTS = [*ESTIMATES, "kernel_ms", "kernel_excess"]
@@ -24,11 +24,25 @@ _SHORTEST_US = 0.15
 @dataclass(frozen=True)
 class Parts:
     encoder: KernelEncoder
-    overheads: Overheads
+    overheads: Overheads = field(default_factory=Overheads)
     fits: Mapping[str, Fit] = field(default_factory=dict)
     """By target. One that has none is taken to equal what it is a ratio to."""
     reaches: Mapping[str, tuple[float, float]] = field(default_factory=dict)
     """How far each interval goes down and up, in log time."""
+
+    def with_fit(self, fit: Fit, table: OperatorTable) -> "Parts":
+        """The overheads belong to the candidate for kernels, and make up for any bias that it has."""
+        overheads = self.overheads
+        if fit.target == "min_ms":
+            timed = table.timed_whole
+            with torch.no_grad():
+                rows = self.encoder(self.encoder.raw(timed.kernels.assign(busy=False)))
+                overheads = fit_overheads(timed, _traced_us(fit.module, rows).numpy())
+        return replace(self, overheads=overheads, fits={**self.fits, fit.target: fit})
+
+
+def _traced_us(candidate: nn.Module, rows: Encoded) -> Tensor:
+    return torch.where(rows.operators > 0, candidate(rows), rows.log_roofline).exp()
 
 
 class CalibratedPredictor(nn.Module):
@@ -51,7 +65,7 @@ class CalibratedPredictor(nn.Module):
 
     def _kernels(self, raw: Raw) -> tuple[Tensor, Tensor]:
         rows = self.encoder(raw)
-        traced = torch.where(raw.operators > 0, self.models["min_ms"](rows), rows.log_roofline).exp()
+        traced = _traced_us(self.models["min_ms"], rows)
         scale = torch.where(raw.threads > 1, self.overheads.scale_in_a_pool, self.overheads.scale)
         microseconds = (scale * traced - self.overheads.profiler).clamp(min=_SHORTEST_US)
         return microseconds / 1e3, self.encoder.excess(rows)

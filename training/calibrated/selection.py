@@ -11,10 +11,10 @@ import pandas as pd
 from onnx_eta.errors import OnnxEtaError
 from onnx_eta.features.scores import Score, score
 from onnx_eta.training.calibrated.encoding import KernelEncoder
-from onnx_eta.training.calibrated.kernel_models import Fit, fit_mlp, fit_trees
+from onnx_eta.training.calibrated.kernel_models import Fit, Mean, fit_mlp, fit_trees
 from onnx_eta.training.calibrated.predictor import CalibratedPredictor, Parts
 from onnx_eta.training.calibrated.table import OperatorTable
-from onnx_eta.training.calibrated.whole_models import fit_overheads, fit_ratio_mlp, fit_ratio_trees
+from onnx_eta.training.calibrated.whole_models import RATIOS, fit_ratio_mlp, fit_ratio_trees
 
 log = logging.getLogger(__name__)
 
@@ -23,6 +23,8 @@ _FEWEST_VALIDATED = 20
 # Real models differ more from the generated ones than those do from each other. In log time, in quadrature.
 _REAL_MODELS = 0.06
 _PRIOR_NETWORKS = 3
+_FOR_KERNELS = {"mlp": fit_mlp, "catboost": fit_trees}
+_FOR_RATIOS = {"catboost": fit_ratio_trees, "mlp": fit_ratio_mlp}
 
 
 @dataclass(frozen=True)
@@ -49,14 +51,10 @@ class Contest:
         return min(self.trials, key=lambda trial: trial.score.capped_error)
 
 
-def _first_parts(table: OperatorTable) -> Parts:
-    return Parts(KernelEncoder(table.kernels.dropna()), fit_overheads(table))
-
-
-def _contest(fits: list[Fit], parts: Parts, validation: OperatorTable) -> Contest:
+def _contest(fits: list[Fit], parts: Parts, train: OperatorTable, validation: OperatorTable) -> Contest:
     target, trials = fits[0].target, []
     for fit in fits:
-        predicted = CalibratedPredictor(replace(parts, fits={**parts.fits, target: fit})).of_table(validation)
+        predicted = CalibratedPredictor(parts.with_fit(fit, train)).of_table(validation)
         trials.append(Trial(fit, predicted[target], validation.networks[target].clip(lower=1e-6)))
     best = Contest(trials, parts).winner
     log.info(
@@ -66,7 +64,7 @@ def _contest(fits: list[Fit], parts: Parts, validation: OperatorTable) -> Contes
         100 * best.score.within_10_percent,
     )
     reaches = {**parts.reaches, target: _reaches(best)}
-    return Contest(trials, replace(parts, fits={**parts.fits, target: best.fit}, reaches=reaches))
+    return Contest(trials, replace(parts.with_fit(best.fit, train), reaches=reaches))
 
 
 def _reaches(trial: Trial) -> tuple[float, float]:
@@ -83,31 +81,25 @@ def contest_of_kernels(table: OperatorTable, effort: float) -> Contest:
             "Too few networks were timed to validate on. Calibrate again, with a larger --budget."
         )
     log.info("Fitting the candidates on %s timings of operators", f"{len(train.kernels):,}")
-    parts = _first_parts(train)
-    mlp = fit_mlp(train.kernels, parts.encoder, effort)
-    return _contest(
-        [mlp, *(fit_trees(train.kernels, parts.encoder, effort, base) for base in (None, mlp))],
-        parts,
-        validation,
-    )
+    encoder = KernelEncoder(train.kernels.dropna())
+    fits = [fit(train.kernels, encoder, effort) for fit in _FOR_KERNELS.values()]
+    return _contest(fits, Parts(encoder), train, validation)
 
 
 def contest_of_ratios(target: str, table: OperatorTable, earlier: Contest) -> Contest:
     train, validation = table.split()
-    return _contest([fit_ratio_trees(target, train), fit_ratio_mlp(target, train)], earlier.parts, validation)
+    return _contest([fit(target, train) for fit in _FOR_RATIOS.values()], earlier.parts, train, validation)
 
 
 def refit(table: OperatorTable, validated: Parts, effort: float) -> Parts:
+    """For kernels, the mean of the validated fit and a new one, since two fits err differently."""
     log.info("Fitting the winners on all %s timings", f"{len(table.kernels):,}")
-    parts, names = _first_parts(table), {target: fit.name for target, fit in validated.fits.items()}
-    kind = names.pop("min_ms")
-    fit = fit_mlp(table.kernels, parts.encoder, effort) if "mlp" in kind else None
-    fits = {"min_ms": fit if fit and kind == "mlp" else fit_trees(table.kernels, parts.encoder, effort, fit)}
-    fits |= {
-        target: (fit_ratio_mlp if name == "mlp" else fit_ratio_trees)(target, table)
-        for target, name in names.items()
-    }
-    return replace(parts, fits=fits, reaches=validated.reaches)
+    first = validated.fits["min_ms"]
+    second = _FOR_KERNELS[first.name](table.kernels, validated.encoder, effort)
+    parts = validated.with_fit(replace(second, module=Mean(first.module, second.module)), table)
+    for target in RATIOS:
+        parts = parts.with_fit(_FOR_RATIOS[validated.fits[target].name](target, table), table)
+    return parts
 
 
 def require_valid(winner: Trial) -> None:

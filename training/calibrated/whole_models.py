@@ -27,7 +27,7 @@ class Overheads(NamedTuple):
     """In microseconds, but for the first two. The defaults hold where there are too few timings to tell."""
 
     scale: float = 1.0
-    """A network's fastest run over the sum of its kernels' times, which had fewer chances of a calm spell."""
+    """A network's fastest run over the sum of what the candidate gives its kernels."""
     scale_in_a_pool: float = 1.0
     profiler: float = 2.2
     """What the profiler adds to each kernel."""
@@ -36,9 +36,9 @@ class Overheads(NamedTuple):
     entry: float = 1.0
 
 
-def fit_overheads(table: OperatorTable) -> Overheads:
-    timed = table.timed_whole
-    networks, traced = timed.networks, timed.totals(timed.kernels["traced_us"].fillna(3) + 0.5)
+def fit_overheads(timed: OperatorTable, kernel_us: npt.ArrayLike) -> Overheads:
+    """From networks that were timed whole, and a candidate's time for each of their kernels."""
+    networks, traced = timed.networks, timed.totals(kernel_us)
     alone = networks["threads"] == 1
     amounts = np.column_stack(
         [
@@ -50,8 +50,7 @@ def fit_overheads(table: OperatorTable) -> Overheads:
             networks["entries"],
         ]
     )
-    alike = (networks["traced_calmly"] == networks["timed_calmly"]).to_numpy()
-    shares, usual = (amounts / (1e3 * networks[["min_ms"]].to_numpy()))[alike], np.array(Overheads())
+    shares, usual = amounts / (1e3 * networks[["min_ms"]].to_numpy()), np.array(Overheads())
 
     def errors(overheads: npt.NDArray[np.float64]) -> npt.NDArray[np.float64]:
         return np.concatenate([shares @ overheads - 1, _FIRMNESS * (overheads / usual - 1)])
