@@ -22,7 +22,7 @@ from onnx_eta.registry.calibrated import CalibratedFile, KernelAnswer
 
 _WIDER = "The interval is wider for it."
 _NEGLIGIBLE_SHARE = 0.005
-_ROOFLINE_OFF_BY = 4
+_FASTER_THAN_ROOFLINE, _SLOWER_THAN_ROOFLINE = 2.5, 8  # nine in ten measured operators lie between
 _FAR_BEYOND = math.log(2)
 
 
@@ -83,9 +83,8 @@ def _about_kernels(operators: list[str], answer: KernelAnswer) -> list[BlindSpot
             f"Calibration has not measured {names}, so {share:.1%} of this time is a roofline estimate. "
             f"{_WIDER} `onnx-eta calibrate --like MODEL` measures what it can."
         )
-        spots.append(
-            BlindSpot(warning, 1 / (1 - share + share / _ROOFLINE_OFF_BY), 1 + share * (_ROOFLINE_OFF_BY - 1))
-        )
+        shorter = 1 / (1 - share + share / _FASTER_THAN_ROOFLINE)
+        spots.append(BlindSpot(warning, shorter, 1 - share + share * _SLOWER_THAN_ROOFLINE))
     if (share := float(answer.shares[answer.excess > _FAR_BEYOND].sum())) > _NEGLIGIBLE_SHARE:
         factor = math.exp(0.1 * float(answer.shares @ answer.excess))
         warning = (

@@ -39,8 +39,9 @@ FAMILIES = {
     "recurrent": Family(steps.recurrent_layers, 3),
     "recurrent_int8": Family(steps.recurrent_layers, 1, quantised=True),
     "loop": Family(steps.loop, 1),
-    "forest": Family(steps.forest, 2),
+    "forest": Family(steps.forests, 2),
     "zoo": Family(_from_the_zoo, 4),
+    "slow_layers": Family(images.slow_layers, 0.5),
 }
 _SEED = 2**20  # apart from the zoo's
 _OTHER_VARIANTS = {7: "extended", 12: "basic", 18: "disable_all"}  # of twenty

@@ -287,6 +287,16 @@ def image_stages(net: Network) -> None:
         _stage(net, x)
 
 
+def slow_layers(net: Network) -> None:
+    """Those that take many times their roofline estimate, and that a short budget could otherwise miss."""
+    for _ in range(4):
+        side = net.between(6, 112)
+        x = net.node("Abs", fresh_input(net, 1, _channels(net, net.between(500, 6000) / side), side, side))
+        net.keep(net.node("LRN", x, size=5))
+        net.keep(net.node(net.pick("Softplus", "Elu"), x))
+        net.keep(net.node("AveragePool", x, kernel_shape=[3, 3], pads=[1] * 4))
+
+
 def sound_stages(net: Network) -> None:
     while net.macs < _MOST_NETWORK_MACS * net.size and len(net.shapes) < 3:
         batch = net.pick(1, 1, net.between(2, 128))

@@ -66,8 +66,14 @@ def _tree(random: np.random.Generator, leaves: int) -> list[tuple[int, int]]:
     return children
 
 
-def forest(net: Network) -> None:
-    trees, features, classes = net.between(8, 400), net.between(4, 128), net.pick(1, 1, 2, 3, 10)
+def forests(net: Network) -> None:
+    """A regressor and a classifier, since ONNX Runtime has a kernel for each."""
+    for classes in (1, net.pick(2, 3, 10)):
+        _forest(net, classes)
+
+
+def _forest(net: Network, classes: int) -> None:
+    trees, features = net.between(8, 400), net.between(4, 128)
     shape = np.array(_tree(net.random, net.between(8, min(1000, 16000 / trees))))
     ids, tree = np.tile(np.arange(len(shape)), trees), np.repeat(np.arange(trees), len(shape))
     is_leaf, kind = shape[ids, 0] == 0, "target" if classes == 1 else "class"

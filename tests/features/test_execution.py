@@ -63,6 +63,12 @@ def test_the_kernels_are_those_that_run_and_need_no_weights(tmp_path, variant):
     assert described(ours) == as_profiled(profiled(trace_of(path, tmp_path, variant, dims={"N": 3})))
 
 
+def test_the_shortest_calibration_meets_the_operators_that_are_far_from_their_roofline():
+    chosen = [list(sampling.FAMILIES).index(name) for name in ("forest", "slow_layers")]
+    met = {node.op_type for index in chosen for node in sampling.sample(index, {}).network.model().graph.node}
+    assert met >= {"LRN", "AveragePool", "TreeEnsembleRegressor", "TreeEnsembleClassifier"}
+
+
 @pytest.mark.parametrize("index", range(len(sampling.FAMILIES)), ids=list(sampling.FAMILIES))
 def test_each_family_runs_as_we_expect_and_is_stored_whole(tmp_path, index):
     network = sampling.sample(index, {}).network

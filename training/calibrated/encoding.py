@@ -11,7 +11,7 @@ from onnx_eta.features.execution.kernel_rows import AMOUNTS, FIRST_FLAG, KERNEL_
 
 # Microseconds for each of the `AMOUNTS` on one core. Only their order of magnitude matters.
 _USUAL_COSTS = [3, 1.5e-5, 5e-5, 1.5e-5, 2e-5, 2e-5, 1e-3]
-_FEWEST_TIMINGS = 6
+_FEWEST_TIMINGS = 4
 _LONG_US = 20
 FLAG_VALUES = 16
 # In standard deviations of each of the `sizes`, of which the thread count is the last.

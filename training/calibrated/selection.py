@@ -22,6 +22,8 @@ MOST_MEDIAN_ERROR = 0.35
 _FEWEST_VALIDATED = 20
 # Real models differ more from the generated ones than those do from each other. In log time, in quadrature.
 _REAL_MODELS = 0.06
+# Among few networks a single wild one would set the quantile, so a reach is held to this many median errors.
+_MOST_MEDIANS = 6
 _PRIOR_NETWORKS = 3
 _FOR_KERNELS = {"mlp": fit_mlp, "catboost": fit_trees}
 _FOR_RATIOS = {"catboost": fit_ratio_trees, "mlp": fit_ratio_mlp}
@@ -63,13 +65,16 @@ def _contest(fits: list[Fit], parts: Parts, train: OperatorTable, validation: Op
         target,
         100 * best.score.within_10_percent,
     )
-    reaches = {**parts.reaches, target: _reaches(best)}
+    reaches = {**parts.reaches, target: interval_reaches(best.predicted, best.measured)}
     return Contest(trials, replace(parts.with_fit(best.fit, train), reaches=reaches))
 
 
-def _reaches(trial: Trial) -> tuple[float, float]:
-    low, high = np.quantile(np.log(trial.measured / trial.predicted), [0.05, 0.95])
-    least = _REAL_MODELS if len(trial.measured) >= _FEWEST_VALIDATED else math.log(1.5)
+def interval_reaches(predicted: "pd.Series[float]", measured: "pd.Series[float]") -> tuple[float, float]:
+    """How far an interval goes down and up, in log time."""
+    errors = np.log(measured / predicted)
+    farthest = _MOST_MEDIANS * np.median(np.abs(errors))
+    low, high = np.quantile(errors, [0.05, 0.95]).clip(-farthest, farthest)
+    least = _REAL_MODELS if len(measured) >= _FEWEST_VALIDATED else math.log(1.5)
     return math.hypot(min(low, 0), least), math.hypot(max(high, 0), least)
 
 
