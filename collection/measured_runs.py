@@ -52,6 +52,11 @@ class MeasuredRuns:
         graphs = usable[GRAPH_COLUMNS].astype(float).set_index(graph).rename_axis("graph")
         return Runs(rows[[*RUN_COLUMNS, "machine"]], graphs[~graphs.index.duplicated()])
 
+    def runtime_versions(self) -> set[str]:
+        """Those of ONNX Runtime that the runs for training had."""
+        table = self.table(["onnxruntime", "default_session", "min_ms"]).dropna()
+        return set(table.loc[table["default_session"].astype(bool), "onnxruntime"])
+
     def count_other_sessions(self) -> int:
         """The successful runs that `for_training` leaves out."""
         return int(
@@ -72,6 +77,7 @@ class MeasuredRuns:
             **record,
             **{nested: json.dumps(record[nested]) for nested in ("options", "shapes")},
             "machine": self._machine.kind,
+            "onnxruntime": onnxruntime.__version__,
             "key": self._key(case),
             "default_session": case.options.is_default_session,
             **self._machine.spec.row(),

@@ -1,5 +1,6 @@
-"""Work in a model that its feature row does not show, and so no predictor can see."""
+"""What a feature row does not show, and so no predictor can see."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from onnx_eta.features.columns import FLOP_COLUMNS, OPERATOR_COLUMNS
@@ -7,6 +8,7 @@ from onnx_eta.features.inspection import Inspection
 
 _SLOW_FLOPS_PER_MS = 2e7  # a third of what one core does on a large product
 _SLOW_COMPARISONS_PER_MS = 1e5  # each may miss the cache
+OTHER_RUNTIME_OFF_BY = 1.25
 _MAY_BE_LOW = "so the estimate may be low. The interval is wider for it."
 
 
@@ -46,3 +48,18 @@ def blind_spots(inspection: Inspection) -> list[BlindSpot]:
         )
         spots.append(BlindSpot(warning, shorter=2))
     return spots
+
+
+def other_runtime(version: str, trained_on: Sequence[str]) -> list[BlindSpot]:
+    """Either may be unknown. Patch releases count as the same."""
+    if (
+        not version
+        or not trained_on
+        or version.split(".")[:2] in [each.split(".")[:2] for each in trained_on]
+    ):
+        return []
+    warning = (
+        f"Training had runs with ONNX Runtime {', '.join(trained_on)}, and the machine has {version}. "
+        "The interval is wider for it."
+    )
+    return [BlindSpot(warning, OTHER_RUNTIME_OFF_BY, OTHER_RUNTIME_OFF_BY)]

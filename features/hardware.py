@@ -65,6 +65,7 @@ PUBLISHED_CREDIT = (
     "The published runs are ONNX-Predict's, measured by Sid Narsipur and Henry Liu, "
     "University of Rochester (MIT licence)."
 )
+PUBLISHED_RUNTIME = "1.20"
 PUBLISHED_CPUS = {
     cpu.name: cpu
     for cpu in (

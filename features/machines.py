@@ -24,11 +24,14 @@ class Machine:
     warnings: tuple[str, ...] = ()
     kind: str = ""
     """That of its profile, if it has one."""
+    onnxruntime: str = ""
+    """Its version, if a profile tells."""
 
     @classmethod
     def of(cls, profile: MachineProfile) -> "Machine":
         is_known = profile.probes or recognise_cpu(profile.cpu)
-        return cls(profile.name, profile.spec, profile.probes, () if is_known else (_UNPROBED,), profile.kind)
+        warnings = () if is_known else (_UNPROBED,)
+        return cls(profile.name, profile.spec, profile.probes, warnings, profile.kind, profile.onnxruntime)
 
     def with_threads(self, threads: int) -> "Machine":
         return replace(self, spec=replace(self.spec, num_cores=threads))
@@ -41,10 +44,11 @@ class Machine:
 
 
 def local_profile(home: Home) -> MachineProfile:
-    """The stored profile if there is one, with the cores that this process may use."""
+    """The stored profile if there is one, with the cores and the ONNX Runtime that this process has."""
     system = describe_system()
     profile = ProfileStore(home).own(system.kind) or system
-    return replace(profile, spec=replace(profile.spec, num_cores=system.spec.num_cores))
+    spec = replace(profile.spec, num_cores=system.spec.num_cores)
+    return replace(profile, spec=spec, onnxruntime=system.onnxruntime)
 
 
 def find_profile(machine: str) -> MachineProfile:

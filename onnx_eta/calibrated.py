@@ -9,7 +9,7 @@ import numpy as np
 import onnxruntime
 
 from onnx_eta.features.bindings import Bindings
-from onnx_eta.features.blind_spots import BlindSpot
+from onnx_eta.features.blind_spots import OTHER_RUNTIME_OFF_BY, BlindSpot
 from onnx_eta.features.execution.attribution import attribute
 from onnx_eta.features.execution.breakdown import Breakdown, break_down, is_compute_bound
 from onnx_eta.features.execution.kernel_rows import KERNEL_COLUMNS, kernel_rows
@@ -105,5 +105,5 @@ def _about_setting(predictor: CalibratedFile, threads: int) -> list[BlindSpot]:
             f"Calibration was with ONNX Runtime {version}, and {onnxruntime.__version__} is installed. "
             f"{_WIDER} Run `onnx-eta calibrate` again."
         )
-        spots.append(BlindSpot(warning, 1.25, 1.25))
+        spots.append(BlindSpot(warning, OTHER_RUNTIME_OFF_BY, OTHER_RUNTIME_OFF_BY))
     return spots

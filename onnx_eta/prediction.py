@@ -5,12 +5,13 @@ from dataclasses import dataclass, field
 from functools import cache
 from itertools import product
 from pathlib import Path
+from typing import Any
 
 from onnx_eta.arguments import several
 from onnx_eta.calibrated import Executed
 from onnx_eta.errors import InputError, NotCalibratedError
 from onnx_eta.features.bindings import Bindings
-from onnx_eta.features.blind_spots import BlindSpot, blind_spots
+from onnx_eta.features.blind_spots import BlindSpot, blind_spots, other_runtime
 from onnx_eta.features.columns import TARGETS, expand_variants
 from onnx_eta.features.execution.breakdown import Breakdown
 from onnx_eta.features.hardware import SpecSheet
@@ -19,7 +20,7 @@ from onnx_eta.features.machines import Machine, find_machine
 from onnx_eta.features.profile_store import LOCAL
 from onnx_eta.home import Home
 from onnx_eta.registry.calibrated import CalibratedFile
-from onnx_eta.registry.exported import ExportedPredictor
+from onnx_eta.registry.exported import ExportedPredictor, Row
 from onnx_eta.registry.remote import RemotePredictor
 
 _METHODS = ["auto", "calibrated", "catalog"]
@@ -88,7 +89,8 @@ def predict(
         for model, host, level in cases
         if host.kind not in calibrated
     ]
-    catalog_answers = iter(_catalog(server).answer(rows) if rows else [])
+    answers, runtimes = _ask_the_catalog(rows, server) if rows else ([], [])
+    catalog_answers = iter(answers)
     executed = cache(lambda model, level: Executed(analyses[model], bindings, level))
 
     predictions = []
@@ -99,7 +101,8 @@ def predict(
             estimates, warnings = answer.estimates, [*analyses[model].about_work, *(s.warning for s in spots)]
             parts = executed(model, level).breakdown(answer, host) if breakdown else None
         else:
-            answered, spots = next(catalog_answers), blind_spots(inspection)
+            answered = next(catalog_answers)
+            spots = [*blind_spots(inspection), *other_runtime(host.onnxruntime, runtimes)]
             warnings = [
                 *inspection.warnings,
                 *(s.warning for s in spots),
@@ -123,8 +126,12 @@ def predict(
     return predictions
 
 
-def _catalog(server: str | None) -> RemotePredictor | ExportedPredictor:
-    return RemotePredictor(server) if server else ExportedPredictor.champion(Home.current())
+def _ask_the_catalog(rows: Sequence[Row], server: str | None) -> tuple[list[dict[str, Any]], list[str]]:
+    """The answers, and the versions of ONNX Runtime that training had, where those are known."""
+    if server:
+        return RemotePredictor(server).answer(rows), []
+    champion = ExportedPredictor.champion(Home.current())
+    return champion.answer(rows), champion.metadata.get("runtimes", [])
 
 
 def _calibrated_predictors(

@@ -7,7 +7,9 @@ import dagster as dg
 import onnx
 import pandas as pd
 
+from onnx_eta.collection.measured_runs import MeasuredRuns
 from onnx_eta.features.columns import NUMERIC_INPUTS, TARGETS, TEXT_INPUTS
+from onnx_eta.features.hardware import PUBLISHED_RUNTIME
 from onnx_eta.home import Home
 from onnx_eta.orchestration.assets.candidates import trials_of
 from onnx_eta.orchestration.previews import records
@@ -65,7 +67,9 @@ def onnx_predictor(
     """One ONNX file, checked against the trained models on every validation row."""
     log.info("Exporting to ONNX")
     origin = provenance(training_table)
-    model = export(refitted_predictor, {"format_version": FORMAT_VERSION, **origin})
+    published = {PUBLISHED_RUNTIME} if origin["credit"] else set()
+    runtimes = sorted(MeasuredRuns(Home.current()).runtime_versions() | published)
+    model = export(refitted_predictor, {"format_version": FORMAT_VERSION, "runtimes": runtimes, **origin})
     parity = max(
         check_parity(model, refitted_predictor, rows) for rows in validation_split.validation.values()
     )

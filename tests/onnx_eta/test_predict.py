@@ -81,6 +81,17 @@ def test_work_that_no_feature_shows_widens_the_interval(trained, tmp_path):
     assert found.interval["average_ms"][1] > 200  # 4.3 GFLOPs
 
 
+def test_another_onnx_runtime_than_trainings_widens_the_interval(trained, monkeypatch):
+    def predicted(version):
+        monkeypatch.setattr("onnxruntime.__version__", version)
+        return onnx_eta.predict(RESNET)[0]
+
+    same, other = predicted("1.20.2"), predicted("9.9.0")
+    [warning] = set(other.warnings) - set(same.warnings)
+    assert "ONNX Runtime 1.20, and the machine has 9.9.0" in warning
+    assert other.interval["min_ms"][1] == pytest.approx(1.25 * same.interval["min_ms"][1])
+
+
 def test_the_base_install_predicts_and_says_what_needs_the_extra(trained):
     assert "light_resnet50.onnx" in without_the_extra("predict", RESNET, "--machine", "epyc").stdout
     for arguments in (
