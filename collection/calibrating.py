@@ -9,6 +9,7 @@ from itertools import chain
 from pathlib import Path
 from typing import Any
 
+import onnxruntime
 import psutil
 
 from onnx_eta.collection import specimens
@@ -30,6 +31,8 @@ _SPARE_MB = 1500
 _PATIENCE_SECONDS = 0.25  # with every worker taken, for a calm spell
 _STORE_EVERY_SECONDS = 15
 _BUSY_CORES = 0.7
+_FEWEST_NETWORKS = 85  # with fewer, luck decides whether a predictor passes its validation
+_MOST_OVERTIME_SECONDS = 120
 
 
 def collect_operators(
@@ -40,12 +43,16 @@ def collect_operators(
     like: Sequence[Path],
     bindings: Bindings,
 ) -> int:
-    """Gives how many rows were added. Families with larger `errors` are sampled more."""
-    stored = store.read(["index"])["index"]
+    """Gives how many rows were added. Families with larger `errors` are sampled more.
+
+    It takes longer than `seconds` if the store would otherwise hold too few networks to validate on.
+    """
+    stored = store.read(["index", "onnxruntime"])
+    usable = stored["index"].ge(0) & stored["onnxruntime"].eq(onnxruntime.__version__)
     with host_to_ourselves(), tempfile.TemporaryDirectory(prefix="onnx-eta-calibration-") as folder:
-        first = int(stored.max()) + 1 if len(stored) else 0
+        first = int(stored["index"].max()) + 1 if len(stored) else 0
         supply = chain(specimens.around(like, bindings), specimens.generated(Path(folder), first, errors))
-        bench = _Bench(store, threads, Path(folder))
+        bench = _Bench(store, threads, Path(folder), _FEWEST_NETWORKS * len(threads) - int(usable.sum()))
         try:
             bench.work(supply, time.monotonic() + seconds)
         finally:
@@ -58,6 +65,7 @@ class _Bench:
     store: OperatorRuns
     threads: Sequence[int]
     folder: Path
+    lacking_rows: int
     stored: int = 0
     _lookout: Lookout = field(default_factory=Lookout)
     _idle: list[Worker] = field(default_factory=list)
@@ -73,7 +81,7 @@ class _Bench:
         progressed = time.monotonic()
         affordable = max((deadline - progressed) / _SECONDS_PER_WAITING_NETWORK, 2)
         most_waiting = min(_WAITING_NETWORKS, round(affordable)) * len(self.threads)
-        while (now := time.monotonic()) < deadline:
+        while (now := time.monotonic()) < deadline + _MOST_OVERTIME_SECONDS * (self.lacking_rows > 0):
             if trace := self._next_to_play():
                 self._play(trace)
                 progressed = time.monotonic()
@@ -88,11 +96,7 @@ class _Bench:
                     self._play(self._waiting[0])
             if now - self._batch_start > _STORE_EVERY_SECONDS:
                 self._store_batch()
-                log.info(
-                    "Timed the operators of %d networks; %d s to go",
-                    self.stored // len(self.threads),
-                    max(deadline - now, 0),
-                )
+                self._report(deadline - now)
 
     def close(self) -> None:
         try:
@@ -104,6 +108,12 @@ class _Bench:
     @property
     def _workers(self) -> list[Worker]:
         return [*self._idle, *(trace.worker for trace in (*self._waiting, *self._timed))]
+
+    def _report(self, seconds_left: float) -> None:
+        left = f"{max(seconds_left, 0):.0f} s to go"
+        if seconds_left < 0 < self.lacking_rows:
+            left = f"going on for longer, since validation needs {_FEWEST_NETWORKS}"
+        log.info("Timed the operators of %d networks; %s", self.stored // len(self.threads), left)
 
     def _next_to_play(self) -> Trace | None:
         promising = set(filter(self._lookout.is_worth_trying, {trace.threads for trace in self._due}))
@@ -135,6 +145,7 @@ class _Bench:
         try:
             self._rows.append(trace.row())
             self._idle.append(trace.worker)
+            self.lacking_rows -= trace.specimen.family != specimens.OWN
         except WorkerError as error:
             self._give_up(trace, error)
 

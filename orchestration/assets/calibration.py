@@ -57,7 +57,7 @@ def operator_runs(config: CalibrationConfig) -> dg.Output[float]:
     seconds = budget - (time.time() - config.started if config.started else 0) - 45 - 150 * effort
     if seconds < _LEAST_MEASURING_SECONDS:
         log.warning(
-            "The budget is too short to measure and train in, and will be overrun. Give 2 minutes or more."
+            "The budget is too short to measure and train in, and will be overrun. Give 3 minutes or more."
         )
     threads = sorted({count or usable_cores() for count in config.threads})
     bindings = Bindings(config.shapes, config.dims, config.values, shared=True)
@@ -93,7 +93,7 @@ def _judged(contest: Contest) -> dg.Output[Contest]:
 
 @dg.asset
 def calibrated_min_ms(operator_table: OperatorTable, operator_runs: float) -> dg.Output[Contest]:
-    """CatBoost, an MLP and the two together learn each kernel's time. Their sums are judged."""
+    """CatBoost and an MLP learn each kernel's time. Their sums are judged."""
     contest = selection.contest_of_kernels(operator_table, operator_runs)
     selection.require_valid(contest.winner)
     return _judged(contest)

@@ -156,6 +156,16 @@ def test_an_interrupted_call_adds_to_the_store_and_leaves_the_predictor(_calibra
     assert champion.read_bytes() == content
 
 
+def test_timing_goes_on_until_there_are_enough_networks_to_validate_on(home, monkeypatch, tmp_path):
+    monkeypatch.setattr(calibrating, "_FEWEST_NETWORKS", 3)
+    store, own = store_of(home), [save_model(tmp_path, TINY)]
+    calibrating.collect_operators(store, 0, [1], {}, own, Bindings())
+    assert store.read()["index"].ge(0).sum() == 3
+    assert calibrating.collect_operators(store, 0, [1], {}, [], Bindings()) == 0
+    monkeypatch.setattr("onnxruntime.__version__", "9.9")  # training reads one version's timings
+    assert calibrating.collect_operators(store, 0, [1], {}, [], Bindings()) == 3
+
+
 def test_a_busy_host_is_told_so_and_nothing_is_stored(home, monkeypatch):
     monkeypatch.setattr(calibrating, "_STORE_EVERY_SECONDS", 5)
     others = [subprocess.Popen([sys.executable, "-c", "while True: pass"]) for _ in range(2 * os.cpu_count())]
