@@ -47,8 +47,8 @@ def collect_operators(
 
     It takes longer than `seconds` if the store would otherwise hold too few networks to validate on.
     """
-    stored = store.read(["index", "onnxruntime"])
-    usable = stored["index"].ge(0) & stored["onnxruntime"].eq(onnxruntime.__version__)
+    stored = store.read(["index", "family", "onnxruntime"])
+    usable = stored["family"].ne(specimens.OWN) & stored["onnxruntime"].eq(onnxruntime.__version__)
     with host_to_ourselves(), tempfile.TemporaryDirectory(prefix="onnx-eta-calibration-") as folder:
         first = int(stored["index"].max()) + 1 if len(stored) else 0
         supply = chain(specimens.around(like, bindings), specimens.generated(Path(folder), first, errors))

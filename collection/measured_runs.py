@@ -44,9 +44,8 @@ class MeasuredRuns:
 
     def for_training(self) -> Runs:
         """The CPU runs with default session options."""
-        described = ["id", "model", "variant", "machine", "default_session"]
-        table = self.table([*described, *GRAPH_COLUMNS, *HARDWARE_COLUMNS, *TARGETS]).dropna()
-        usable = table[table["default_session"].astype(bool)]
+        described = ["id", "model", "variant", "machine"]
+        usable = self._of_default_sessions([*described, *GRAPH_COLUMNS, *HARDWARE_COLUMNS, *TARGETS])
         graph = identify_graphs(usable)
         rows = usable.assign(source="measure", run=usable["id"], graph=graph, file_graph=graph)
         graphs = usable[GRAPH_COLUMNS].astype(float).set_index(graph).rename_axis("graph")
@@ -54,14 +53,18 @@ class MeasuredRuns:
 
     def runtime_versions(self) -> set[str]:
         """Those of ONNX Runtime that the runs for training had."""
-        table = self.table(["onnxruntime", "default_session", "min_ms"]).dropna()
-        return set(table.loc[table["default_session"].astype(bool), "onnxruntime"])
+        return set(self._of_default_sessions(["onnxruntime", "min_ms"])["onnxruntime"])
 
     def count_other_sessions(self) -> int:
         """The successful runs that `for_training` leaves out."""
         return int(
             (~self.table(["default_session", "min_ms"]).dropna()["default_session"].astype(bool)).sum()
         )
+
+    def _of_default_sessions(self, columns: list[str]) -> pd.DataFrame:
+        """Without the runs that lack one of the columns, as a failed one lacks its times."""
+        table = self.table([*columns, "default_session"]).dropna()
+        return table[table["default_session"].astype(bool)]
 
     @cached_property
     def _machine(self) -> MachineProfile:

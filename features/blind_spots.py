@@ -9,7 +9,8 @@ from onnx_eta.features.inspection import Inspection
 _SLOW_FLOPS_PER_MS = 2e7  # a third of what one core does on a large product
 _SLOW_COMPARISONS_PER_MS = 1e5  # each may miss the cache
 OTHER_RUNTIME_OFF_BY = 1.25
-_MAY_BE_LOW = "so the estimate may be low. The interval is wider for it."
+WIDER = "The interval is wider for it."
+_MAY_BE_LOW = f"so the estimate may be low. {WIDER}"
 
 
 @dataclass(frozen=True)
@@ -44,7 +45,7 @@ def blind_spots(inspection: Inspection) -> list[BlindSpot]:
     if any(op.startswith("com.microsoft::QLinear") for op in inspection.operators):
         warning = (
             "The published runs undercount the FLOPs of models that are quantised this way, so the estimate "
-            "may be high. The interval is wider for it."
+            f"may be high. {WIDER}"
         )
         spots.append(BlindSpot(warning, shorter=2))
     return spots
@@ -59,7 +60,6 @@ def other_runtime(version: str, trained_on: Sequence[str]) -> list[BlindSpot]:
     ):
         return []
     warning = (
-        f"Training had runs with ONNX Runtime {', '.join(trained_on)}, and the machine has {version}. "
-        "The interval is wider for it."
+        f"Training had runs with ONNX Runtime {', '.join(trained_on)}, and the machine has {version}. {WIDER}"
     )
     return [BlindSpot(warning, OTHER_RUNTIME_OFF_BY, OTHER_RUNTIME_OFF_BY)]

@@ -9,7 +9,7 @@ import numpy as np
 import onnxruntime
 
 from onnx_eta.features.bindings import Bindings
-from onnx_eta.features.blind_spots import OTHER_RUNTIME_OFF_BY, BlindSpot
+from onnx_eta.features.blind_spots import OTHER_RUNTIME_OFF_BY, WIDER, BlindSpot
 from onnx_eta.features.execution.attribution import attribute
 from onnx_eta.features.execution.breakdown import Breakdown, break_down, is_compute_bound
 from onnx_eta.features.execution.kernel_rows import KERNEL_COLUMNS, kernel_rows
@@ -20,7 +20,6 @@ from onnx_eta.features.machines import Machine
 from onnx_eta.features.open_questions import listed
 from onnx_eta.registry.calibrated import CalibratedFile, KernelAnswer
 
-_WIDER = "The interval is wider for it."
 _NEGLIGIBLE_SHARE = 0.005
 _FASTER_THAN_ROOFLINE, _SLOWER_THAN_ROOFLINE = 2.5, 8  # nine in ten measured operators lie between
 _FAR_BEYOND = math.log(2)
@@ -40,11 +39,11 @@ class Executed:
             graph = runtime_graph(path, self.bindings, self.variant)
         except NotOptimisedError as error:
             graph = unoptimised_graph(path, self.bindings)
-            reason = f"ONNX Runtime can't load this model ({error}), so its fusions are not known. {_WIDER}"
+            reason = f"ONNX Runtime can't load this model ({error}), so its fusions are not known. {WIDER}"
             self.spots.append(BlindSpot(reason, shorter=1.6, longer=1.3))
         if self.analysis.inspection.macs is None:
             self.spots.append(
-                BlindSpot(f"The data decides how much work there is. {_WIDER}", shorter=2, longer=2)
+                BlindSpot(f"The data decides how much work there is. {WIDER}", shorter=2, longer=2)
             )
         self.execution = execution_of(graph)
         self.kernels = [call.kernel for call in self.execution.calls]
@@ -81,14 +80,14 @@ def _about_kernels(operators: list[str], answer: KernelAnswer) -> list[BlindSpot
         names = listed(sorted({op for op, unseen in zip(operators, answer.unseen, strict=True) if unseen}))
         warning = (
             f"Calibration has not measured {names}, so {share:.1%} of this time is a roofline estimate. "
-            f"{_WIDER} `onnx-eta calibrate --like MODEL` measures what it can."
+            f"{WIDER} `onnx-eta calibrate --like MODEL` measures what it can."
         )
         shorter = 1 / (1 - share + share / _FASTER_THAN_ROOFLINE)
         spots.append(BlindSpot(warning, shorter, 1 - share + share * _SLOWER_THAN_ROOFLINE))
     if (share := float(answer.shares[answer.excess > _FAR_BEYOND].sum())) > _NEGLIGIBLE_SHARE:
         factor = math.exp(0.1 * float(answer.shares @ answer.excess))
         warning = (
-            f"{share:.0%} of this time is in layers over twice as large as any that were measured. {_WIDER}"
+            f"{share:.0%} of this time is in layers over twice as large as any that were measured. {WIDER}"
         )
         spots.append(BlindSpot(warning, factor, factor))
     return spots
@@ -98,12 +97,12 @@ def _about_setting(predictor: CalibratedFile, threads: int) -> list[BlindSpot]:
     spots, measured, version = [], predictor.metadata["threads"], predictor.metadata["onnxruntime"]
     if threads not in measured:
         factor = 1.1 * math.exp(0.5 * min(abs(math.log(threads / each)) for each in measured))
-        warning = f"Calibration has not measured {threads} threads. {_WIDER} Give it them with --threads."
+        warning = f"Calibration has not measured {threads} threads. {WIDER} Give it them with --threads."
         spots.append(BlindSpot(warning, factor, factor))
     if version != onnxruntime.__version__:
         warning = (
             f"Calibration was with ONNX Runtime {version}, and {onnxruntime.__version__} is installed. "
-            f"{_WIDER} Run `onnx-eta calibrate` again."
+            f"{WIDER} Run `onnx-eta calibrate` again."
         )
         spots.append(BlindSpot(warning, OTHER_RUNTIME_OFF_BY, OTHER_RUNTIME_OFF_BY))
     return spots
