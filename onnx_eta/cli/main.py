@@ -3,42 +3,53 @@
 import logging
 import signal
 import sys
+from importlib import import_module
 
 from typer import Typer
 
-from onnx_eta.cli import inspecting, measuring, output, predicting, profiling, serving, training
+from onnx_eta.cli import output
 from onnx_eta.errors import OnnxEtaError
 from onnx_eta.reporting.terminal import plain
 
-app = Typer(
-    help="How long will this ONNX model take on that machine?",
-    no_args_is_help=True,
-    add_completion=False,
-    pretty_exceptions_enable=False,
-    rich_markup_mode=None,  # the boxed help cuts long flags short
-)
-app.command()(predicting.predict)
-app.command()(inspecting.inspect)
-app.command()(inspecting.coverage)
-app.command()(measuring.measure)
-app.command()(training.run)
-app.command()(training.calibrate)
-app.command("import")(training.import_runs)
-app.command()(training.train)
-app.command()(training.evaluate)
-app.command()(serving.serve)
-app.command()(serving.ui)
+# Each is a function or a group of commands, in a module of this package.
+_COMMANDS = {
+    "predict": "predicting.predict",
+    "inspect": "inspecting.inspect",
+    "coverage": "inspecting.coverage",
+    "measure": "measuring.measure",
+    "run": "training.run",
+    "calibrate": "training.calibrate",
+    "import": "training.import_runs",
+    "train": "training.train",
+    "evaluate": "training.evaluate",
+    "serve": "serving.serve",
+    "ui": "serving.ui",
+    "machine": "profiling.commands",
+    "models": "versions.commands",
+}
 
-machine = Typer(callback=profiling.machine, invoke_without_command=True)
-machine.command("list")(profiling.list_machines)
-machine.command()(profiling.export)
-machine.command()(profiling.add)
-app.add_typer(machine, name="machine")
 
-models = Typer(callback=training.models, invoke_without_command=True)
-models.command()(training.promote)
-models.command()(training.export)
-app.add_typer(models, name="models")
+def application(only: str = "") -> Typer:
+    """With `only` a command's name, the others are not loaded, so that it starts sooner."""
+    app = Typer(
+        callback=_about,
+        no_args_is_help=True,
+        add_completion=False,
+        pretty_exceptions_enable=False,
+        rich_markup_mode=None,  # the boxed help cuts long flags short
+    )
+    for name in [only] if only in _COMMANDS else _COMMANDS:
+        module, attribute = _COMMANDS[name].split(".")
+        command = getattr(import_module(f"onnx_eta.cli.{module}"), attribute)
+        if isinstance(command, Typer):
+            app.add_typer(command, name=name)
+        else:
+            app.command(name)(command)
+    return app
+
+
+def _about() -> None:
+    """How long will this ONNX model take on that machine?"""
 
 
 class _Progress(logging.Handler):
@@ -55,7 +66,7 @@ def main() -> None:
     # Being told to stop unwinds like Ctrl-C, so that servers and half-written files are cleaned up.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
-        app()
+        application(*sys.argv[1:2])()
     except OnnxEtaError as error:
         output.complain("error", [str(error)])
         sys.exit(2)

@@ -12,7 +12,7 @@ from onnx_eta.reporting.breakdowns import breakdown_text
 from onnx_eta.reporting.terminal import milliseconds, plain, table
 
 if TYPE_CHECKING:
-    from onnx_eta import CheckedPrediction, Evaluation, Measurement, ModelVersion, Prediction
+    from onnx_eta import CheckedPrediction, Evaluation, Measurement, Prediction
 
 
 def complain(kind: str, messages: Iterable[str]) -> None:
@@ -127,22 +127,3 @@ def print_evaluation(evaluation: "Evaluation") -> None:
         for target, score in evaluation.scores.items()
     ]
     print(table(["target", "within 10%", "median error", "inside the interval"], rows))
-
-
-def print_versions(versions: "Sequence[ModelVersion]") -> None:
-    """A calibrated predictor learns `min_ms`, and is judged only on unseen networks."""
-    is_catalog = "average_ms_known_within_10_percent" in versions[0].metrics
-    target, splits = ("average_ms", ["unseen", "known"]) if is_catalog else ("min_ms", ["unseen"])
-    rows = [
-        [
-            f"{each.version} champion" if each.champion else each.version,
-            f"{each.created:%Y-%m-%d %H:%M} UTC",
-            each.data_digest,
-            each.winners[target],
-            f"{each.rows:,}",
-            *(f"{each.metrics[f'{target}_{split}_within_10_percent']:.1%}" for split in splits),
-        ]
-        for each in versions
-    ]
-    print(table(["version", "trained", "data", "winner", "rows", *splits], rows, text_columns=4))
-    print(f"\n{', '.join(splits)}: {target} within 10%, on validation rows of such architectures.")

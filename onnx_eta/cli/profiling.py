@@ -4,7 +4,7 @@ import shlex
 from pathlib import Path
 from typing import Annotated
 
-from typer import Context, Option
+from typer import Context, Option, Typer
 
 import onnx_eta
 from onnx_eta.cli import output
@@ -14,7 +14,10 @@ from onnx_eta.reporting.terminal import plain
 
 Name = Annotated[str | None, Option(help="What --machine will call it. The default is its host name.")]
 
+commands = Typer()
 
+
+@commands.callback(invoke_without_command=True)
 def machine(context: Context, name: Name = None, json: Json = False) -> None:
     """Profile this machine: its spec sheet, and the rates that the probes find."""
     if context.invoked_subcommand:
@@ -27,6 +30,7 @@ def machine(context: Context, name: Name = None, json: Json = False) -> None:
     output.complain("warning", profile.lacks)
 
 
+@commands.command("list")
 def list_machines(json: Json = False) -> None:
     """List the profiles in this home."""
     profiles = onnx_eta.machines()
@@ -36,12 +40,14 @@ def list_machines(json: Json = False) -> None:
         print(list_profiles(profiles) if profiles else "There is no profile yet. Make one: onnx-eta machine")
 
 
+@commands.command()
 def export(file: Path, machine: Annotated[str, Option(help="A profile's name.")] = "local") -> None:
     """Write a profile as one file, to add on another host."""
     profile = onnx_eta.export_machine(file, machine=machine)
     print(plain(f"Wrote {profile.name}. On another host: onnx-eta machine add {shlex.quote(str(file))}"))
 
 
+@commands.command()
 def add(file: Path, name: Name = None) -> None:
     """Keep another host's exported profile."""
     profile = onnx_eta.add_machine(file, name=name)

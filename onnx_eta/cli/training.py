@@ -1,18 +1,18 @@
-"""The commands that take runs, and those about registered versions."""
+"""The commands that take runs."""
 
 from pathlib import Path
 from typing import Annotated
 
-from typer import Argument, Context, Option
+from typer import Argument, Option
 
 import onnx_eta
 from onnx_eta.cli import output
 from onnx_eta.cli.options import Dims, Json, Shapes, Values, bindings, thread_counts
+from onnx_eta.cli.versions import print_versions
 from onnx_eta.errors import InputError
 from onnx_eta.reporting.terminal import plain
 
 _RUNS = "A folder or archive with node_counts.csv and logs/, or a CSV or Parquet table."
-_Machine = Annotated[str | None, Option(help="That machine's calibrated predictor, in place of the catalog.")]
 
 
 def import_runs(
@@ -27,7 +27,7 @@ def import_runs(
 
 def train() -> None:
     """Train on the stored runs, and make the result the champion."""
-    output.print_versions([onnx_eta.train()])
+    print_versions([onnx_eta.train()])
 
 
 def run(
@@ -68,7 +68,7 @@ def calibrate(
         like=(like or []) + (more or []),
         **bindings(shape, dim, value),
     )
-    output.print_json(version) if json else output.print_versions([version])
+    output.print_json(version) if json else print_versions([version])
 
 
 def evaluate(
@@ -78,28 +78,3 @@ def evaluate(
 ) -> None:
     """Score the champion on runs, without storing them."""
     (output.print_json if json else output.print_evaluation)(onnx_eta.evaluate(path, predictions=predictions))
-
-
-def models(context: Context, machine: _Machine = None, json: Json = False) -> None:
-    """List the registered versions and their figures."""
-    if context.invoked_subcommand:
-        context.obj = machine
-        return
-    versions = onnx_eta.models(machine=machine)
-    if json:
-        output.print_json(versions)
-    elif versions:
-        output.print_versions(versions)
-    else:
-        print("No version is registered yet. Train one with `onnx-eta run`.")
-
-
-def promote(context: Context, version: int, machine: _Machine = None) -> None:
-    """Make a registered version the champion."""
-    onnx_eta.promote(version, machine=machine or context.obj)
-    print(f"Version {version} is the champion.")
-
-
-def export(context: Context, file: Path, machine: _Machine = None) -> None:
-    """Copy the champion, which is one ONNX file."""
-    print(f"Wrote {onnx_eta.export_model(file, machine=machine or context.obj)}.")
