@@ -30,6 +30,10 @@ _MODULES = {
     "features.operators.custom": ["register_operator"],
     "features.profiles": ["MachineProfile"],
     "features.scores": ["Score"],
+    "fleets": ["fleet", "worker"],
+    "health": ["Status", "status"],
+    "housekeeping": ["StoredRuns", "restore_runs", "retire_runs", "runs"],
+    "releasing": ["prune_models", "pull_model", "rollback"],
     "measuring": ["measure"],
     "pipeline": ["calibrate", "export_model", "import_runs", "models", "promote", "train"],
     "prediction": ["Prediction", "inspect", "predict"],
@@ -62,6 +66,14 @@ if TYPE_CHECKING:
     from onnx_eta.features.operators.custom import register_operator as register_operator
     from onnx_eta.features.profiles import MachineProfile as MachineProfile
     from onnx_eta.features.scores import Score as Score
+    from onnx_eta.fleets import fleet as fleet
+    from onnx_eta.fleets import worker as worker
+    from onnx_eta.health import Status as Status
+    from onnx_eta.health import status as status
+    from onnx_eta.housekeeping import StoredRuns as StoredRuns
+    from onnx_eta.housekeeping import restore_runs as restore_runs
+    from onnx_eta.housekeeping import retire_runs as retire_runs
+    from onnx_eta.housekeeping import runs as runs
     from onnx_eta.measuring import measure as measure
     from onnx_eta.pipeline import calibrate as calibrate
     from onnx_eta.pipeline import export_model as export_model
@@ -77,6 +89,9 @@ if TYPE_CHECKING:
     from onnx_eta.profiling import machines as machines
     from onnx_eta.profiling import profile_machine as profile_machine
     from onnx_eta.registry.model_version import ModelVersion as ModelVersion
+    from onnx_eta.releasing import prune_models as prune_models
+    from onnx_eta.releasing import pull_model as pull_model
+    from onnx_eta.releasing import rollback as rollback
     from onnx_eta.servers import Servers as Servers
     from onnx_eta.servers import serve as serve
     from onnx_eta.servers import ui as ui

@@ -26,6 +26,10 @@ _COMMANDS = {
     "ui": "serving.ui",
     "machine": "profiling.commands",
     "models": "versions.commands",
+    "runs": "housekeeping.commands",
+    "status": "health.status",
+    "fleet": "fleets.fleet",
+    "worker": "fleets.worker",
 }
 
 
