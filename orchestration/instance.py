@@ -1,16 +1,96 @@
-"""Dagster's own state, shared by the command line and the UI."""
+"""Dagster's own state, shared by the command line and the UI: SQLite in the home, or a fleet's PostgreSQL."""
 
 import os
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
-from onnx_eta.home import Home
+import dagster as dg
+import yaml
+
+from onnx_eta.errors import InputError
+from onnx_eta.home import Home, written_atomically
+from onnx_eta.orchestration import supervision
+from onnx_eta.orchestration.connections import require_database
+from onnx_eta.orchestration.placement import DATABASE, QUEUE_TAG, is_fleet
+
+_SINGLE_MACHINE: dict[str, Any] = {
+    "telemetry": {"enabled": False},
+    "nux": {"enabled": False},
+    "concurrency": {"runs": {"max_concurrent_runs": 1}},
+    "run_launcher": {"module": supervision.__name__, "class": "WatchedLauncher"},
+    "run_monitoring": {
+        "enabled": True,
+        "poll_interval_seconds": 30,
+        "start_timeout_seconds": 600,
+        "max_runtime_seconds": 48 * 3600,  # twice the longest calibration
+    },
+    "retention": {
+        "schedule": {"purge_after_days": 90},
+        "sensor": {"purge_after_days": {"skipped": 1, "failure": 30, "success": 90}},
+    },
+}
+_ONE_FOR_EACH_QUEUE = {"key": QUEUE_TAG, "value": {"applyLimitPerUniqueValue": True}, "limit": 1}
+_FLEET = _SINGLE_MACHINE | {
+    "storage": {"postgres": {"postgres_url": {"env": DATABASE}}},
+    "concurrency": {"runs": {"max_concurrent_runs": -1, "tag_concurrency_limits": [_ONE_FOR_EACH_QUEUE]}},
+    "run_coordinator": {"module": supervision.__name__, "class": "TrainerByDefault"},
+    # Workers get these settings with each step, and would write its output to a path of the daemon's host.
+    "compute_logs": {
+        "module": "dagster._core.storage.noop_compute_log_manager",
+        "class": "NoOpComputeLogManager",
+    },
+}
+# Dagster refuses each of these beside the older ways to say the same.
+_RIVALS = {"concurrency": {"run_queue", "run_coordinator"}, "run_coordinator": {"run_queue"}}
+
+
+@contextmanager
+def open_instance(home: Home) -> Iterator[dg.DagsterInstance]:
+    """The instance that the UI, the daemon and `launch` use. Runs whose process died are failed first.
+
+    It raises an `OnnxEtaError` within seconds if a fleet's database can't be reached.
+    """
+    with dg.DagsterInstance.from_config(str(dagster_home(home))) as instance:
+        supervision.fail_abandoned_runs(instance)
+        yield instance
 
 
 def dagster_home(home: Home) -> Path:
+    """The folder for `DAGSTER_HOME`. One that the user has set there is left as it is."""
+    if is_fleet():
+        require_database()
+        return fleet_dagster_home(home)
     if configured := os.environ.get("DAGSTER_HOME"):
         Path(configured).mkdir(parents=True, exist_ok=True)
         return Path(configured)
-    settings = home.folder("dagster") / "dagster.yaml"
-    if not settings.exists():
-        settings.write_text("telemetry:\n  enabled: false\nnux:\n  enabled: false\n")
-    return settings.parent
+    return _with_settings(home.folder("dagster"), _SINGLE_MACHINE)
+
+
+def fleet_dagster_home(home: Home) -> Path:
+    return _with_settings(home.folder("dagster-fleet"), _FLEET)
+
+
+def _with_settings(folder: Path, defaults: dict[str, Any]) -> Path:
+    """Append the sections that dagster.yaml lacks. Those that it has stay, with their comments."""
+    file = folder / "dagster.yaml"
+    text = file.read_text() if file.exists() else ""
+    if (present := _sections(text)) is None:
+        raise InputError(f"{file} is not a YAML mapping. Correct it, or delete it to get the defaults.")
+    missing = {key: value for key, value in defaults.items() if not {key, *_RIVALS.get(key, ())} & {*present}}
+    if missing:
+        appended = f"{text.rstrip()}\n{yaml.safe_dump(missing, sort_keys=False)}".lstrip("\n")
+        can_append = _sections(appended) == present | missing  # not after braces, or an indented top level
+        with written_atomically(file.resolve()) as draft:
+            draft.touch(file.stat().st_mode if text else 0o666)
+            draft.write_text(appended if can_append else yaml.safe_dump(present | missing, sort_keys=False))
+    return folder
+
+
+def _sections(text: str) -> dict[str, Any] | None:
+    try:
+        settings = yaml.safe_load(text) or {}
+    except yaml.YAMLError:
+        return None
+    return settings if isinstance(settings, dict) else None

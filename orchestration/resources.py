@@ -4,12 +4,14 @@ import pickle
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
+from urllib.parse import quote
 
 import dagster as dg
 from filelock import FileLock
 
 from onnx_eta.collection.host_lock import host_to_ourselves
 from onnx_eta.home import Home, written_atomically
+from onnx_eta.orchestration.placement import QUEUE_TAG
 
 
 class _Results(dg.IOManager):
@@ -31,12 +33,18 @@ class _Results(dg.IOManager):
             return pickle.load(file)
 
 
+def results_folder(home: Home, queue: str | None) -> Path:
+    """A worker lets go of the locks between steps, so each of its queues has a folder that is its alone."""
+    return home.folder(f"cache/queue-{quote(queue, safe='')}" if queue else "cache")
+
+
 @dg.io_manager  # type: ignore[arg-type]  # Dagster takes a generator too
-def results_in_home() -> Iterator[dg.IOManager]:
+def results_in_home(context: dg.InitResourceContext) -> Iterator[dg.IOManager]:
     """Keeps each asset's latest value in the home.
 
     A run holds the folder alone, so two never mix results, and the host, so no training disturbs a timing.
     """
-    folder = Home.current().folder("cache")
+    queue = context.run.tags.get(QUEUE_TAG) if context.run else None
+    folder = results_folder(Home.current(), queue)
     with FileLock(folder / ".lock"), host_to_ourselves():
         yield _Results(folder)

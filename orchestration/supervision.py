@@ -1,0 +1,67 @@
+"""What dagster.yaml plugs into the daemon, so that no run blocks the queue or goes to the wrong host."""
+
+import platform
+
+import dagster as dg
+import psutil
+from dagster._core.launcher import CheckRunHealthResult, LaunchRunContext, WorkerStatus
+
+from onnx_eta.orchestration.placement import QUEUE_TAG, TRAINING
+
+HOST_TAG = "onnx-eta/process-host"
+_DIED = "The run's process has ended without a result: it was killed, or its host was restarted."
+_CLOCK_SLACK_SECONDS = 60  # a process's start is told from the boot time, which moves when the clock is set
+
+
+class WatchedLauncher(dg.DefaultRunLauncher):
+    """Dagster's own can't tell whether a run lives, so one that a reboot ended would stay in progress."""
+
+    @property
+    def supports_check_run_worker_health(self) -> bool:
+        return True
+
+    def check_run_worker_health(self, run: dg.DagsterRun) -> CheckRunHealthResult:
+        if _is_abandoned(self._instance, run):
+            return CheckRunHealthResult(WorkerStatus.FAILED, _DIED)
+        return CheckRunHealthResult(WorkerStatus.RUNNING)
+
+    def launch_run(self, context: LaunchRunContext) -> None:
+        self._instance.add_run_tags(context.dagster_run.run_id, this_host())
+        super().launch_run(context)
+
+
+class TrainerByDefault(dg.QueuedRunCoordinator):
+    """Gives a run without a queue the trainer's, so that the limit of one run for each queue counts it."""
+
+    def submit_run(self, context: dg.SubmitRunContext) -> dg.DagsterRun:
+        if QUEUE_TAG not in context.dagster_run.tags:
+            self._instance.add_run_tags(context.dagster_run.run_id, {QUEUE_TAG: TRAINING})
+        return super().submit_run(context)
+
+
+def this_host() -> dict[str, str]:
+    """The tag that says where to look for a run's process."""
+    return {HOST_TAG: platform.node()}
+
+
+def fail_abandoned_runs(instance: dg.DagsterInstance) -> None:
+    for run in instance.get_runs(dg.RunsFilter(statuses=[dg.DagsterRunStatus.STARTED], tags=this_host())):
+        if (
+            _is_abandoned(instance, run)
+            and (now := instance.get_run_by_id(run.run_id))
+            and not now.is_finished
+        ):
+            instance.report_run_failed(run, _DIED)
+
+
+def _is_abandoned(instance: dg.DagsterInstance, run: dg.DagsterRun) -> bool:
+    """Another host's process can't be seen from here. Its run ends at the latest by `max_runtime_seconds`."""
+    starts = instance.all_logs(run.run_id, of_type=dg.DagsterEventType.RUN_START)
+    if not starts or run.tags.get(HOST_TAG, platform.node()) != platform.node():
+        return False
+    try:
+        process = psutil.Process(starts[-1].get_dagster_event().pid)
+        is_a_later_process = process.create_time() > starts[-1].timestamp + _CLOCK_SLACK_SECONDS
+        return is_a_later_process or process.status() == psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return True
