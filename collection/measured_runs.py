@@ -1,7 +1,6 @@
 """The part of the run store that `measure` fills: every measurement, whole, the failed ones too."""
 
 import json
-import time
 from collections.abc import Sequence
 from dataclasses import asdict
 from functools import cached_property
@@ -9,43 +8,53 @@ from functools import cached_property
 import onnxruntime
 import pandas as pd
 
-from onnx_eta.collection.parquet_files import read_table, write_table
+from onnx_eta.collection.measuring_hosts import MeasuringHosts
+from onnx_eta.collection.parquet_files import as_parquet, joined, read_table
+from onnx_eta.collection.retirements import Retirements
 from onnx_eta.collection.runs import RUN_COLUMNS, Runs, identify_graphs
+from onnx_eta.collection.storage import Storage
 from onnx_eta.collection.timing.cases import Case
 from onnx_eta.collection.timing.measurement import Measurement
 from onnx_eta.features.columns import GRAPH_COLUMNS, HARDWARE_COLUMNS, SPEC_COLUMNS, TARGETS
 from onnx_eta.features.machines import local_profile
 from onnx_eta.features.profiles import MachineProfile
-from onnx_eta.home import Home, written_atomically
+from onnx_eta.home import Home
 
 _FILE = "measurements.parquet"
 
 
 class MeasuredRuns:
     def __init__(self, home: Home) -> None:
-        self._home = home
+        self._home, self._storage = home, Storage(home)
+
+    def require_reachable(self) -> None:
+        self._storage.names("runs")
 
     def add(self, timed: Sequence[tuple[Case, Measurement]]) -> None:
         table = pd.DataFrame([self._record(*pair) for pair in timed])
-        name = f"measured-{time.time_ns()}-{timed[0][1].id}"
-        with written_atomically(self._home.root / "runs" / name) as batch:
-            batch.mkdir()
-            write_table(table.astype(dict.fromkeys([*TARGETS, *SPEC_COLUMNS], float)), batch / _FILE)
+        table = table.astype(dict.fromkeys([*TARGETS, *SPEC_COLUMNS], float))
+        MeasuringHosts(self._home).share(self._machine.kind)
+        self._storage.add("runs", "measured", {_FILE: as_parquet(table)})
 
     def table(self, columns: list[str]) -> pd.DataFrame:
-        batches = sorted(self._home.root.glob("runs/measured-*"))
-        tables = [read_table(batch / _FILE, columns) for batch in batches]
-        return pd.concat(tables, ignore_index=True) if tables else pd.DataFrame(columns=columns)
+        """Every measurement, the retired ones too."""
+        batches = self._storage.batches("runs", "measured")
+        return joined([read_table(self._storage, batch, _FILE, columns) for batch in batches], columns)
+
+    def current(self, columns: list[str]) -> pd.DataFrame:
+        """The measurements that are not retired."""
+        table = self.table(list(dict.fromkeys(["id", *columns])))
+        return table.loc[Retirements(self._storage).keeps(table["id"]), columns]
 
     def missing(self, cases: Sequence[Case]) -> list[Case]:
-        """Those that have no successful measurement on this machine with this ONNX Runtime."""
-        stored = set(self.table(["key", "min_ms"]).dropna()["key"])
+        """Those that have no successful, current measurement on this machine with this ONNX Runtime."""
+        stored = set(self.current(["key", "min_ms"]).dropna()["key"])
         return [case for case in cases if self._key(case) not in stored]
 
     def for_training(self) -> Runs:
         """The CPU runs with default session options."""
         described = ["id", "model", "variant", "machine"]
-        usable = self._of_default_sessions([*described, *GRAPH_COLUMNS, *HARDWARE_COLUMNS, *TARGETS])
+        usable = self.of_default_sessions([*described, *GRAPH_COLUMNS, *HARDWARE_COLUMNS, *TARGETS])
         graph = identify_graphs(usable)
         rows = usable.assign(source="measure", run=usable["id"], graph=graph, file_graph=graph)
         graphs = usable[GRAPH_COLUMNS].astype(float).set_index(graph).rename_axis("graph")
@@ -53,17 +62,17 @@ class MeasuredRuns:
 
     def runtime_versions(self) -> set[str]:
         """Those of ONNX Runtime that the runs for training had."""
-        return set(self._of_default_sessions(["onnxruntime", "min_ms"])["onnxruntime"])
+        return set(self.of_default_sessions(["onnxruntime", "min_ms"])["onnxruntime"])
 
     def count_other_sessions(self) -> int:
         """The successful runs that `for_training` leaves out."""
         return int(
-            (~self.table(["default_session", "min_ms"]).dropna()["default_session"].astype(bool)).sum()
+            (~self.current(["default_session", "min_ms"]).dropna()["default_session"].astype(bool)).sum()
         )
 
-    def _of_default_sessions(self, columns: list[str]) -> pd.DataFrame:
+    def of_default_sessions(self, columns: list[str]) -> pd.DataFrame:
         """Without the runs that lack one of the columns, as a failed one lacks its times."""
-        table = self.table([*columns, "default_session"]).dropna()
+        table = self.current([*columns, "default_session"]).dropna()
         return table[table["default_session"].astype(bool)]
 
     @cached_property

@@ -17,7 +17,7 @@ log = logging.getLogger(__name__)
 
 
 def profile_machine(home: Home, name: str | None = None) -> MachineProfile:
-    """Make this machine's profile and keep it in the home."""
+    """Make this machine's profile and keep it in the home, and in the run store if that is elsewhere."""
     store, profile = ProfileStore(home), describe_system()
     earlier = store.readable_own(profile.kind)
     profile = replace(profile, name=checked_name(name) if name else (earlier or profile).name)
@@ -32,6 +32,10 @@ def profile_machine(home: Home, name: str | None = None) -> MachineProfile:
             lack = f"The probes did not run, so the rates and memory_bandwidth_gbs are assumed. {error}"
             profile = replace(profile, lacks=[*profile.lacks, lack])
     store.keep_own(profile)
+    if home.store and find_spec("fsspec"):
+        from onnx_eta.collection.measuring_hosts import MeasuringHosts
+
+        MeasuringHosts(home).share(profile.kind)
     return profile
 
 

@@ -1,6 +1,5 @@
 """Read runs from wherever they are: a folder, an archive, a flat table, or the published archive's URL."""
 
-import tempfile
 from pathlib import Path
 
 import pooch
@@ -10,17 +9,18 @@ from onnx_eta.collection.flat_tables import read_flat_table
 from onnx_eta.collection.log_folders import find_root, read_log_folder
 from onnx_eta.collection.runs import Reading
 from onnx_eta.errors import InputError
+from onnx_eta.home import scratch_folder
 
 
 def read_runs(location: str | Path) -> Reading:
     source = str(location)
-    with tempfile.TemporaryDirectory() as scratch:
+    with scratch_folder() as scratch:
         if source.startswith(("http://", "https://")):
-            root = _unpacked(_download(source, Path(scratch)), Path(scratch), source)
+            root = _unpacked(_download(source, scratch), scratch, source)
             published.verify(root, source)
             reading = read_log_folder(root, source)
         else:
-            reading = _read_path(Path(location).expanduser(), Path(scratch), source)
+            reading = _read_path(Path(location).expanduser(), scratch, source)
     if reading.runs.rows.empty:
         why = (
             ", ".join(f"{count:,} {reason}" for reason, count in reading.dropped.items()) or "it has no rows"

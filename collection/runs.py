@@ -40,6 +40,10 @@ def checked_times(table: Table, numbers: pd.DataFrame) -> pd.DataFrame:
     return times
 
 
+def short_digest(text: str) -> str:
+    return hashlib.sha256(text.encode()).hexdigest()[:16]
+
+
 def identify_graphs(features: pd.DataFrame) -> "pd.Series[str]":
     """A digest of each row, to the six decimals that the flat table has."""
     vectors = features[GRAPH_COLUMNS].to_numpy(float).round(6)

@@ -1,51 +1,66 @@
-"""The run store: append-only batches of Parquet files, each written whole or not at all."""
-
-import time
+"""The run store: all that hosts import and measure, as training reads it."""
 
 import pandas as pd
-from filelock import FileLock
 
+from onnx_eta.collection.imported_runs import ImportedRuns
 from onnx_eta.collection.measured_runs import MeasuredRuns
-from onnx_eta.collection.parquet_files import read_table, write_table
-from onnx_eta.collection.runs import RUN_COLUMNS, Runs
-from onnx_eta.home import Home, written_atomically
+from onnx_eta.collection.measuring_hosts import MeasuringHosts
+from onnx_eta.collection.operator_runs import FOLDER, OperatorRuns
+from onnx_eta.collection.retirements import Retirements, is_among
+from onnx_eta.collection.runs import RUN_COLUMNS, Runs, short_digest
+from onnx_eta.collection.storage import Storage
+from onnx_eta.features.profiles import MachineProfile
+from onnx_eta.home import Home
 
 
 class RunStore:
     def __init__(self, home: Home) -> None:
-        self._folder, self.measured = home.root / "runs", MeasuredRuns(home)
-
-    def read(self) -> Runs:
-        """The imported runs, and the measured ones that can be trained on."""
-        parts = [
-            Runs(read_table(batch / "runs.parquet").assign(machine=""), read_table(batch / "graphs.parquet"))
-            for batch in sorted(self._folder.glob("batch-*"))
-        ]
-        measured = self.measured.for_training()
-        if not parts or len(measured.rows):
-            parts.append(measured)
-        rows = pd.concat([part.rows for part in parts], ignore_index=True)
-        graphs = pd.concat([part.graphs for part in parts])
-        return Runs(rows, graphs[~graphs.index.duplicated()])
+        self._home, self._storage = home, Storage(home)
+        self.location = self._storage.location
+        self.imported, self.measured = ImportedRuns(home), MeasuredRuns(home)
+        self.retirements = Retirements(self._storage)
 
     def add(self, runs: Runs) -> int:
         """Store the imported rows that are not stored yet, and say how many those were."""
-        self._folder.mkdir(parents=True, exist_ok=True)
-        with FileLock(self._folder / ".lock"):
-            new = runs.rows[~_identities(runs.rows).isin(_identities(self.read().rows))]
-            if len(new):
-                with written_atomically(self._folder / f"batch-{time.time_ns()}") as batch:
-                    batch.mkdir()
-                    write_table(new[RUN_COLUMNS].reset_index(drop=True), batch / "runs.parquet")
-                    write_table(runs.graphs.copy(), batch / "graphs.parquet")
-        return len(new)
+        return self.imported.add(runs)
 
+    def read(self) -> Runs:
+        """The imported runs, and the measured ones that can be trained on; none that is retired."""
+        batches, measured = self.imported.batches(), self.measured.for_training()
+        if not batches:
+            return measured
+        imported = self.imported.table(batches, RUN_COLUMNS)
+        rows = [imported.loc[self.retirements.keeps(imported["id"]), RUN_COLUMNS].assign(machine="")]
+        graphs = self.imported.graphs(batches)
+        if len(measured.rows):
+            rows, graphs = [*rows, measured.rows], [*graphs, measured.graphs]
+        all_graphs = pd.concat(graphs)
+        return Runs(pd.concat(rows, ignore_index=True), all_graphs[~all_graphs.index.duplicated()])
 
-def _identities(rows: pd.DataFrame) -> pd.MultiIndex:
-    """A row's run and model name, and its times in place of its source.
+    def operators(self) -> dict[str, OperatorRuns]:
+        """By the kind of machine."""
+        kinds = [name for name in sorted(self._storage.names(FOLDER)) if name.isalnum()]
+        return {kind: OperatorRuns(self._home, kind) for kind in kinds}
 
-    A source has no stable name: the same runs come as an archive, a folder or a table, and
-    different ones come as `runs.csv` twice. Its times tell which it is.
-    """
-    times = [rows[target].map("{:.6g}".format) for target in ("average_ms", "max_ms")]
-    return pd.MultiIndex.from_arrays([rows["run"], rows["model"], rows["num_cores"], *times])
+    def profiles(self, machines: "pd.Series[str]") -> list[MachineProfile]:
+        """Of these kinds of machine, whichever host made them."""
+        return list(filter(None, map(MeasuringHosts(self._home).profile, sorted(set(machines) - {""}))))
+
+    def fingerprint(self) -> str:
+        """Changes when the runs or the profiles that the catalog is trained on do. It reads no imported row.
+
+        So a failed or a GPU measurement changes nothing, and restoring what was retired changes it back.
+        """
+        measured = self.measured.of_default_sessions(["id", "machine", "min_ms"])
+        retired = self.retirements.reasons().index.to_series()
+        if len(retired):
+            timed = [each.table(["threads"]) for each in self.operators().values()]
+            not_imported = pd.concat([self.measured.table(["id"]), *timed])["id"]
+            retired = retired[~is_among(retired, not_imported)]
+        parts = [
+            [batch.name for batch in self.imported.batches()],
+            sorted(retired),
+            sorted(measured["id"]),
+            [(each.kind, each.spec.row(), each.probes) for each in self.profiles(measured["machine"])],
+        ]
+        return short_digest(repr(parts))

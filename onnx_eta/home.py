@@ -3,12 +3,17 @@
 import os
 import shutil
 import tempfile
+import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
 from onnx_eta.errors import InputError
+
+# No write takes this long, and no host's clock is this wrong.
+ABANDONED_AFTER_SECONDS = 24 * 3600
+_SCRATCH = ".partial-onnx-eta-"
 
 
 @dataclass(frozen=True)
@@ -33,6 +38,11 @@ class Home:
         return path
 
     @property
+    def store(self) -> str | None:
+        """The fsspec URL or the folder in `ONNX_ETA_STORE`. Without one, the run store is in the home."""
+        return os.environ.get("ONNX_ETA_STORE") or None
+
+    @property
     def champion(self) -> Path:
         return self.root / "champions" / "catalog.onnx"
 
@@ -44,13 +54,35 @@ class Home:
 def written_atomically(destination: Path) -> Iterator[Path]:
     """Yield a path to write a file or folder at; it becomes `destination` only if the block ends well."""
     destination.parent.mkdir(parents=True, exist_ok=True)
-    scratch = Path(tempfile.mkdtemp(prefix=".partial-", dir=destination.parent))
-    try:
+    with scratch_folder(destination.parent) as scratch:
         draft = scratch / destination.name
         yield draft
-        for file in filter(Path.is_file, scratch.rglob("*")):
-            with file.open("rb+") as written:
-                os.fsync(written.fileno())
+        for path in scratch.rglob("*"):
+            flush(path)
         draft.replace(destination)
-    finally:
-        shutil.rmtree(scratch)
+        flush(destination.parent)
+
+
+@contextmanager
+def scratch_folder(parent: Path | None = None) -> Iterator[Path]:
+    """A temporary folder. It also removes those that killed processes left in the same place."""
+    for other in (parent or Path(tempfile.gettempdir())).glob(f"{_SCRATCH}*"):
+        with suppress(OSError):
+            if time.time() - other.stat().st_mtime > ABANDONED_AFTER_SECONDS:
+                shutil.rmtree(other)
+    with tempfile.TemporaryDirectory(prefix=_SCRATCH, dir=parent) as scratch:
+        yield Path(scratch)
+
+
+def flush(path: Path) -> None:
+    """Make a file, or a folder's list of names, outlast a power cut."""
+    if path.is_file():
+        with path.open("rb+") as file:
+            os.fsync(file.fileno())
+        return
+    with suppress(OSError):  # not every system can do it for a folder
+        descriptor = os.open(path, os.O_RDONLY)
+        try:
+            os.fsync(descriptor)
+        finally:
+            os.close(descriptor)

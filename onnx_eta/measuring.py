@@ -45,6 +45,7 @@ def measure(
         from onnx_eta.collection.measured_runs import MeasuredRuns
 
         store = MeasuredRuns(Home.current())
+        store.require_reachable()  # before minutes are spent on timing
 
     subjects = [prepare(str(model), Path(model), bindings, real_inputs) for model in several(models)]
     subjects = [replace(subject, warnings=[*warnings, *subject.warnings]) for subject in subjects]

@@ -34,8 +34,8 @@ def collected_runs() -> dg.Output[Runs]:
         log.info("Left out %d measured runs: they ran on a GPU, or with other session options", others)
     if runs.rows.empty:
         raise InputError(
-            "The run store has nothing to train on. Measure this machine with `onnx-eta run`, or add runs "
-            "with `onnx-eta import PATH` or `onnx-eta import --published`."
+            f"The run store has nothing to train on, at {store.location}. Measure this machine with "
+            "`onnx-eta run`, or add runs with `onnx-eta import PATH` or `onnx-eta import --published`."
         )
     noisy = int((~is_trained_on(runs.rows)).sum())
     if noisy == len(runs.rows):

@@ -6,11 +6,11 @@ from pandera.errors import SchemaErrors
 from pandera.pandas import DataFrameSchema
 
 from onnx_eta.collection.runs import Runs
+from onnx_eta.collection.store import RunStore
 from onnx_eta.features import schemas, tables
 from onnx_eta.features.columns import OPERATOR_COLUMNS
 from onnx_eta.features.coverage import Coverage, Usage, operator_matrix
 from onnx_eta.features.model_names import base_model_of
-from onnx_eta.features.profile_store import ProfileStore
 from onnx_eta.home import Home
 from onnx_eta.orchestration.previews import records, table_metadata
 from onnx_eta.reporting import plots
@@ -28,7 +28,8 @@ def graph_table(collected_runs: Runs) -> dg.Output[pd.DataFrame]:
 @dg.asset(kinds={"pandas"}, deps=["machine_profile"])
 def hardware_table(collected_runs: Runs) -> dg.Output[pd.DataFrame]:
     """A row per machine and thread count: the 8 hardware columns, and its profile's rates if it has one."""
-    table = tables.hardware_table(collected_runs.rows, ProfileStore(Home.current()).all_own())
+    profiles = RunStore(Home.current()).profiles(collected_runs.rows["machine"])
+    table = tables.hardware_table(collected_runs.rows, profiles)
     return dg.Output(table, metadata=table_metadata(table, plots.threads_of_machines(table)))
 
 

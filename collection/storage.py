@@ -1,0 +1,165 @@
+"""Batches of files in the home, or at the fsspec URL in `ONNX_ETA_STORE`. They are added and never changed.
+
+Object stores have no locks and no atomic rename, so neither is used. Each batch has a folder of a name that
+nobody else picks, and an `unfinished-` marker stands beside it for as long as it is being written.
+"""
+
+import re
+import time
+import uuid
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from pathlib import Path, PurePosixPath
+from typing import Any
+from urllib.parse import unquote
+
+import fsspec
+from fsspec.implementations.local import LocalFileSystem
+
+from onnx_eta.errors import InputError
+from onnx_eta.home import ABANDONED_AFTER_SECONDS, Home, flush
+
+_MARK = "unfinished-"
+_NAME = re.compile(r"[a-z]+-(\d{1,19})(-\w+)?")
+_SECRETS = re.compile(r"://[^/:]*:(.+)@|\?(.+)")  # a URL's password, and its query
+
+
+@dataclass(frozen=True)
+class Batch:
+    folder: str
+    name: str
+
+    @property
+    def stored_at(self) -> datetime:
+        return datetime.fromtimestamp(int(self.name.split("-")[1]) // 10**9, UTC)
+
+    @property
+    def path(self) -> str:
+        return f"{self.folder}/{self.name}"
+
+    @property
+    def marker(self) -> str:
+        return f"{self.folder}/{_MARK}{self.name}"
+
+
+class Storage:
+    def __init__(self, home: Home) -> None:
+        self._is_set, self._url = bool(home.store), home.store or str(home.root)
+        self._files: Any = None
+        self._root = ""
+
+    @property
+    def location(self) -> str:
+        """For people to read, so without a password."""
+        return self._without_secrets(self._url)
+
+    def names(self, folder: str) -> set[str]:
+        with self._connected():
+            return self._list(folder)
+
+    def batches(self, folder: str, kind: str) -> list[Batch]:
+        """The finished ones, oldest first."""
+        with self._connected():
+            # A listing takes time, and may miss a new marker yet meet its batch. The next one can't miss it.
+            first, second = self._list(folder), self._list(folder)
+        return [
+            Batch(folder, name)
+            for name in sorted(first & second)
+            if _NAME.fullmatch(name) and name.startswith(f"{kind}-") and _MARK + name not in second
+        ]
+
+    def read(self, batch: Batch, file: str) -> bytes:
+        """A missing file reads as an empty one, which is damaged too."""
+        with self._connected(anew=False), suppress(FileNotFoundError):
+            return bytes(self._files.cat_file(self._at(f"{batch.path}/{file}")))
+        return b""
+
+    def add(self, folder: str, kind: str, files: Mapping[str, bytes]) -> None:
+        batch = Batch(folder, f"{kind}-{time.time_ns()}-{uuid.uuid4().hex[:12]}")
+        with self._connected():
+            self._discard_abandoned(folder)
+            try:
+                self._write(batch.marker, b"")
+                for name, content in files.items():
+                    self._write(f"{batch.path}/{name}", content)
+                self._flush(batch.path)
+                self._files.info(self._at(batch.marker))  # gone, if another host took this for abandoned
+            except BaseException:
+                self._discard(batch)
+                raise
+            self._files.rm(self._at(batch.marker))
+            self._flush(folder)
+
+    def _discard_abandoned(self, folder: str) -> None:
+        for name in self._list(folder):
+            if name.startswith(_MARK) and _NAME.fullmatch(name.removeprefix(_MARK)):
+                batch = Batch(folder, name.removeprefix(_MARK))
+                if time.time() - batch.stored_at.timestamp() > ABANDONED_AFTER_SECONDS:
+                    self._discard(batch)
+
+    def _discard(self, batch: Batch) -> None:
+        """The marker goes last, so it stays if the files do, and a later writer tries again."""
+        with suppress(Exception):
+            if batch.name in self._list(batch.folder):
+                self._files.rm(self._at(batch.path), recursive=True)
+            self._files.rm(self._at(batch.marker))
+
+    def _list(self, folder: str) -> set[str]:
+        """Not with `find`, `glob` or `exists`, to which an unreachable store is an empty one."""
+        self._files.invalidate_cache()
+        try:
+            return {PurePosixPath(path).name for path in self._files.ls(self._at(folder), detail=False)}
+        except FileNotFoundError:
+            return set()
+
+    def _write(self, path: str, content: bytes) -> None:
+        folder = str(PurePosixPath(path).parent)
+        self._files.makedirs(self._at(folder), exist_ok=True)
+        self._files.pipe_file(self._at(path), content)
+        self._flush(path)
+        self._flush(folder)
+
+    def _flush(self, path: str) -> None:
+        if isinstance(self._files, LocalFileSystem):
+            flush(Path(self._at(path)))
+
+    def _at(self, path: str) -> str:
+        return f"{self._root.rstrip('/')}/{path}"
+
+    @contextmanager
+    def _connected(self, *, anew: bool = True) -> Iterator[None]:
+        """Anew, since a server may hang up while models are being timed."""
+        try:
+            if anew or self._files is None:
+                self._files, self._root = self._connect()
+            yield
+        except InputError:
+            raise
+        except Exception as error:  # each driver has errors of its own
+            setting = "ONNX_ETA_STORE" if self._is_set else "ONNX_ETA_HOME"
+            cause = self._without_secrets(str(error)) or type(error).__name__
+            raise InputError(
+                f"The run store at {self.location} can't be used ({cause}). Check {setting}, and that what "
+                "it points to can be reached, lets you in and has space. What was stored is kept."
+            ) from None
+
+    def _connect(self) -> tuple[Any, str]:
+        if not self._is_set:
+            return LocalFileSystem(), self._url  # a path, whatever characters it has
+        for protocol in re.findall(r"(?:^|::)([\w+.-]+)://", self._url):
+            try:
+                fsspec.get_filesystem_class(protocol)
+            except (ImportError, ValueError) as error:
+                raise InputError(
+                    f"ONNX_ETA_STORE is {self.location}, and fsspec has no driver for {protocol}:// here "
+                    f"({error}). Install the driver, or correct the setting."
+                ) from None
+        files, root = fsspec.url_to_fs(self._url, skip_instance_cache=True)
+        return files, root
+
+    def _without_secrets(self, text: str) -> str:
+        for secret in filter(None, sum(_SECRETS.findall(self._url), ()) if "://" in self._url else ()):
+            text = text.replace(secret, "***").replace(unquote(secret), "***")
+        return text
