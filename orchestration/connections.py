@@ -11,6 +11,7 @@ from onnx_eta.orchestration.placement import BROKER, DATABASE
 if TYPE_CHECKING:
     from redis import Redis
 
+POSTGRES = "postgresql+psycopg2"  # the driver that Dagster installs, which is not SQLAlchemy's default
 _CONNECT_SECONDS = 5
 
 
@@ -41,11 +42,11 @@ def require_broker() -> "Redis":
 
 
 def require_database() -> None:
-    url, address = _setting(DATABASE, "postgresql://USER:PASSWORD@HOST:5432/dagster", "postgresql")
+    url, address = _setting(DATABASE, f"{POSTGRES}://USER:PASSWORD@HOST:5432/dagster", POSTGRES)
     import psycopg2
 
     try:
-        psycopg2.connect(url, connect_timeout=_CONNECT_SECONDS).close()
+        psycopg2.connect(url.replace(POSTGRES, "postgresql", 1), connect_timeout=_CONNECT_SECONDS).close()
     except psycopg2.ProgrammingError:  # its message quotes the URL
         raise InputError(
             f"{DATABASE} is not a URL that PostgreSQL reads. Percent-encode its password."

@@ -20,7 +20,7 @@ def serve(
 
 
 def ui(dagster_port: int = 3000, mlflow_port: int = 5000) -> None:
-    """Open Dagster's and MLflow's pages on this machine, and run the weekly schedule."""
+    """Open Dagster's and MLflow's pages on this machine, and run the schedules and sensors."""
     _keep_running(onnx_eta.ui(dagster_port=dagster_port, mlflow_port=mlflow_port))
 
 
