@@ -2,8 +2,8 @@
 
 import logging
 import tempfile
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from onnx_eta.collection import zoo
@@ -25,6 +25,8 @@ class Collected:
     measured: int = 0
     already_stored: int = 0
     errors: tuple[str, ...] = ()
+    failed: dict[str, str] = field(default_factory=dict)
+    """An error of each model that had any, by its name."""
 
 
 def collect_zoo(home: Home, settings: Sequence[MeasureOptions], size: int, seed: int) -> Collected:
@@ -45,11 +47,21 @@ def collect_folder(
     if not folder.is_dir():
         raise InputError(f"{folder} is not a folder. Give one that holds .onnx files.")
     files = sorted(path for path in folder.rglob("*") if path.suffix.lower() == ".onnx" and path.is_file())
+    return collect_files(home, settings, {str(path): path for path in files}, bindings)
+
+
+def collect_files(
+    home: Home,
+    settings: Sequence[MeasureOptions],
+    files: Mapping[str, Path],
+    bindings: Bindings | None = None,
+) -> Collected:
+    """Each is stored under its name in `files`."""
+    named = list(files.items())
     batches = (
-        {str(path): path for path in files[start : start + _MODELS_AT_ONCE]}
-        for start in range(0, len(files), _MODELS_AT_ONCE)
+        dict(named[start : start + _MODELS_AT_ONCE]) for start in range(0, len(named), _MODELS_AT_ONCE)
     )
-    return _collect(home, batches, len(files), settings, replace(bindings, shared=True))
+    return _collect(home, batches, len(named), settings, replace(bindings or Bindings(), shared=True))
 
 
 def _collect(
@@ -63,6 +75,7 @@ def _collect(
     store, done = MeasuredRuns(home), 0
     measured, passed_over = 0, 0
     errors: list[str] = []
+    failed: dict[str, str] = {}
     for batch in batches:
         log.info("Measuring models %d to %d of %d", done + 1, done := done + len(batch), total)
         subjects = [prepare(name, path, bindings) for name, path in batch.items()]
@@ -73,7 +86,8 @@ def _collect(
             store.add(timed)
             failures = [measurement.error for _, measurement in timed if measurement.error]
             measured, errors = measured + len(timed) - len(failures), errors + failures
+            failed |= {each.model: each.error for _, each in timed if each.error}
             for failure in dict.fromkeys(failures):
                 log.warning("Failed: %s", failure)
     log.info("Measured %d runs; %d were stored already, and %d failed", measured, passed_over, len(errors))
-    return Collected(measured, passed_over, tuple(errors))
+    return Collected(measured, passed_over, tuple(errors), failed)

@@ -50,3 +50,8 @@ class CalibrationConfig(dg.Config):
     shapes: dict[str, list[int]] = Field({}, description="As --shape, for those with such an input.")
     dims: dict[str, int] = Field({}, description="As --dim.")
     values: dict[str, float] = Field({}, description="As --value.")
+
+
+class ArrivalsConfig(dg.Config):
+    inbox: str = Field("", description="The folder that the sensor watches.")
+    keys: list[str] = Field([], description="Which of its files, as the sensor saw them.")

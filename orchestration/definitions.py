@@ -2,27 +2,35 @@
 
 import dagster as dg
 
-from onnx_eta.orchestration import jobs
-from onnx_eta.orchestration.assets import calibration, candidates, measuring, release, runs, tables
+from onnx_eta.orchestration import jobs, placement, schedules, sensors
+from onnx_eta.orchestration.assets import (
+    calibration,
+    candidates,
+    fingerprint,
+    measuring,
+    release,
+    runs,
+    tables,
+)
 from onnx_eta.orchestration.resources import results_in_home
 
 _GROUPS = {
-    "measuring": measuring,
-    "runs": runs,
-    "tables": tables,
-    "candidates": candidates,
-    "release": release,
-    "calibration": calibration,
+    "measuring": [measuring],
+    "runs": [fingerprint, runs],
+    "tables": [tables],
+    "candidates": [candidates],
+    "release": [release],
+    "calibration": [calibration],
 }
 
 defs = dg.Definitions(
     assets=[
-        asset for group, module in _GROUPS.items() for asset in dg.load_assets_from_modules([module], group)
+        asset for group, modules in _GROUPS.items() for asset in dg.load_assets_from_modules(modules, group)
     ],
-    asset_checks=tables.SCHEMA_CHECKS,
-    jobs=[jobs.run, jobs.train, jobs.calibrate],
-    schedules=[jobs.weekly_retraining],
+    asset_checks=dg.load_asset_checks_from_modules([tables, release, calibration]),
+    jobs=[jobs.run, jobs.train, jobs.calibrate, jobs.canaries, jobs.inbox_models, jobs.inbox_runs],
+    schedules=[schedules.nightly_canaries, schedules.weekly_retraining],
+    sensors=[sensors.new_models, sensors.new_runs, sensors.recalibration, sensors.webhook],
     resources={"io_manager": results_in_home},
-    # Each fit uses every core, and a process per asset would import torch thirty times.
-    executor=dg.in_process_executor,
+    executor=placement.executor(),
 )

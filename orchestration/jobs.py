@@ -1,6 +1,8 @@
-"""The jobs that the command line, the UI and the schedule all run."""
+"""The jobs that the command line, the UI, the schedules and the sensors all run."""
 
 import dagster as dg
+
+from onnx_eta.orchestration import chores
 
 run = dg.define_asset_job(
     "run",
@@ -22,10 +24,21 @@ calibrate = dg.define_asset_job(
     description="From an empty home to a calibrated predictor for this machine.",
 )
 
-weekly_retraining = dg.ScheduleDefinition(
-    name="weekly_retraining",
-    job=train,
-    cron_schedule="0 3 * * 0",
-    default_status=dg.DefaultScheduleStatus.RUNNING,
-    description="Sundays at 03:00 UTC, while `onnx-eta ui` or a Dagster daemon runs.",
-)
+
+# These make no assets, so that "Materialize all" leaves them out.
+@dg.job
+def canaries() -> None:
+    """Whether this machine is as fast as when it was calibrated."""
+    chores.check_canaries()
+
+
+@dg.job
+def inbox_models() -> None:
+    """From ONNX files in the inbox to measured runs."""
+    chores.measure_arrivals()
+
+
+@dg.job
+def inbox_runs() -> None:
+    """From run files in the inbox to imported runs."""
+    chores.import_arrivals()

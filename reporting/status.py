@@ -1,0 +1,104 @@
+"""The pipeline's health, as the Python API and a terminal show it."""
+
+from dataclasses import dataclass, field
+from datetime import UTC, datetime
+from typing import Literal
+
+from onnx_eta.reporting.terminal import plain, table
+
+_MOST_FILES_SHOWN = 10
+
+
+@dataclass(frozen=True)
+class Problem:
+    kind: Literal["failed job", "failing automation", "refused challenger", "drift", "unreachable", "daemon"]
+    subject: str
+    """With the kind, it stays the same for as long as the problem does."""
+    cause: str
+    remedy: str
+
+    def __str__(self) -> str:
+        return f"{self.kind}: {self.cause} {self.remedy}"
+
+
+@dataclass(frozen=True)
+class Champion:
+    name: str
+    version: int
+    created: datetime
+
+
+@dataclass(frozen=True)
+class JobRun:
+    job: str
+    host: str
+    state: str
+    """Dagster's, in lower case: success, failure, started, queued and so on."""
+    at: datetime
+    run_id: str
+
+
+@dataclass(frozen=True)
+class CanaryCheck:
+    host: str
+    verdict: str
+    at: datetime
+    changes: dict[str, float]
+    """Of each canary's `min_ms`, as a share of its reference."""
+
+
+@dataclass(frozen=True)
+class InboxFile:
+    path: str
+    reason: str
+
+
+@dataclass(frozen=True)
+class Status:
+    healthy: bool
+    problems: list[Problem]
+    champions: list[Champion] = field(default_factory=list)
+    jobs: list[JobRun] = field(default_factory=list)
+    """The last run of each job on each host."""
+    canaries: list[CanaryCheck] = field(default_factory=list)
+    daemon_alive: bool = False
+    daemon_seen: datetime | None = None
+    inbox: str = ""
+    waiting: list[InboxFile] = field(default_factory=list)
+    set_aside: list[InboxFile] = field(default_factory=list)
+
+
+def describe_status(status: Status) -> str:
+    stopped = f"last seen {_ago(status.daemon_seen)}" if status.daemon_seen else "never started"
+    daemon = "running" if status.daemon_alive else f"{stopped}; `onnx-eta ui` runs the schedules and sensors"
+    champions = [[each.name, each.version, _ago(each.created)] for each in status.champions]
+    jobs = [[each.job, each.host, each.state, _ago(each.at)] for each in status.jobs]
+    canaries = [
+        [each.host, each.verdict, _ago(each.at), f"{max(each.changes.values(), key=abs):+.0%}"]
+        for each in status.canaries
+    ]
+    parts = [
+        "\n".join(map(str, status.problems)) or "No problems.",
+        f"daemon: {daemon}" + f"\ninbox: {status.inbox}" * bool(status.inbox),
+        champions and table(["champion", "version", "trained"], champions, text_columns=3),
+        jobs and table(["job", "host", "last run", ""], jobs, text_columns=4),
+        canaries and table(["canaries on", "are", "timed", "largest change"], canaries, text_columns=3),
+        _files("waiting", status.waiting),
+        _files("set aside", status.set_aside),
+    ]
+    return plain("\n\n".join(str(part) for part in parts if part))
+
+
+def _files(heading: str, files: list[InboxFile]) -> str:
+    lines = [
+        f"{heading}: {each.path}: {each.reason}".replace("\n", " ") for each in files[-_MOST_FILES_SHOWN:]
+    ]
+    more = len(files) - len(lines)
+    return "\n".join(lines + [f"{heading}: {more:,} more; --json lists them"] * bool(more))
+
+
+def _ago(moment: datetime) -> str:
+    minutes = max((datetime.now(UTC) - moment).total_seconds(), 0) // 60
+    if minutes < 120:
+        return f"{minutes:.0f} min ago"
+    return f"{minutes // 60:.0f} h ago" if minutes < 48 * 60 else f"{minutes // 1440:.0f} days ago"

@@ -1,0 +1,66 @@
+"""Tell a chat tool, or anything else that takes JSON."""
+
+import html
+import json
+import logging
+import platform
+import urllib.request
+from collections.abc import Sequence
+from dataclasses import asdict
+from http.client import HTTPException
+from urllib.error import HTTPError
+
+from filelock import FileLock
+
+from onnx_eta.home import Home, written_atomically
+from onnx_eta.reporting.status import Problem
+from onnx_eta.reporting.terminal import plain
+
+log = logging.getLogger(__name__)
+
+_TIMEOUT_SECONDS = 10
+
+
+class _NoRedirects(urllib.request.HTTPRedirectHandler):
+    def redirect_request(self, *arguments: object, **named: object) -> None:
+        """A redirected POST would become a GET, and seem to have been delivered."""
+
+
+def tell_once(home: Home, url: str, problems: Sequence[Problem]) -> int:
+    """Gives how many are still to be told. A problem that has gone is forgotten, and is new if it returns."""
+    file = home.folder("webhook") / "told"
+    current = {json.dumps([each.kind, each.subject]): each for each in problems}
+    with FileLock(file.with_name(".lock")):
+        before = set(file.read_text(errors="replace").splitlines()) if file.exists() else set()
+        # What can't be looked at has not gone.
+        is_blind = any(each.kind == "unreachable" for each in problems)
+        told = set(before) if is_blind else before & current.keys()
+        for key, problem in current.items():
+            if key not in told and not _post(url, problem):
+                break
+            told.add(key)
+        if told != before:
+            with written_atomically(file) as draft:
+                draft.write_text("\n".join(sorted(told)))
+    return len(current.keys() - told)
+
+
+def _post(url: str, problem: Problem) -> bool:
+    """Whether it was delivered. The URL is a secret, so no message repeats it."""
+    # Chat tools read <...> as a link or a mention.
+    text = html.escape(plain(f"onnx-eta on {platform.node()}: {problem}"), quote=False)
+    body = json.dumps({"text": text, **asdict(problem)}).encode()
+    try:
+        if not url.lower().startswith(("http://", "https://")):
+            raise ValueError
+        request = urllib.request.Request(url, body, {"Content-Type": "application/json"})
+        with urllib.request.build_opener(_NoRedirects).open(request, timeout=_TIMEOUT_SECONDS):
+            return True
+    except HTTPError as error:
+        cause = f"it answered with status {error.code}"
+    except OSError:
+        cause = "it did not answer"
+    except (ValueError, HTTPException):
+        cause = "it is no http or https address"
+    log.warning("The webhook was not told: %s. Check ONNX_ETA_WEBHOOK. It will be tried again.", cause)
+    return False
