@@ -17,6 +17,8 @@ class ImportReport:
     """Models among the rows that training uses."""
     added: int
     """Kept rows that the store did not have yet."""
+    retired: int = 0
+    """Kept rows that it had, and that stay retired."""
 
     @property
     def read(self) -> int:
@@ -37,4 +39,6 @@ class ImportReport:
             (self.kept - self.noisy, f"are for training, from {self.models:,} models"),
             (self.added, f"added to the store; {self.kept - self.added:,} were there already"),
         ]
+        if self.retired:
+            lines.append((self.retired, "of those stay retired; `onnx-eta runs restore` brings them back"))
         return "\n".join(f"{count:>9,} {text}" for count, text in lines)

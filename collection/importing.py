@@ -3,7 +3,9 @@
 from pathlib import Path
 
 from onnx_eta.collection.import_report import ImportReport
+from onnx_eta.collection.imported_runs import identify
 from onnx_eta.collection.reading import read_runs
+from onnx_eta.collection.retirements import is_among
 from onnx_eta.collection.store import RunStore
 from onnx_eta.features.model_names import base_model_of
 from onnx_eta.features.tables import is_steady
@@ -13,6 +15,7 @@ def import_into(store: RunStore, location: str | Path) -> ImportReport:
     reading = read_runs(location)
     rows = reading.runs.rows
     steady = rows[is_steady(rows)]
+    retired = store.retirements.reasons().index
     return ImportReport(
         source=str(location),
         dropped=reading.dropped,
@@ -21,4 +24,5 @@ def import_into(store: RunStore, location: str | Path) -> ImportReport:
         noisy=len(rows) - len(steady),
         models=base_model_of(steady["model"]).nunique(),
         added=store.add(reading.runs),
+        retired=int(is_among(identify(rows), retired).sum()) if len(retired) else 0,
     )

@@ -32,6 +32,11 @@ def collected_runs() -> dg.Output[Runs]:
     runs, others = store.read(), store.measured.count_other_sessions()
     if others:
         log.info("Left out %d measured runs: they ran on a GPU, or with other session options", others)
+    if runs.rows.empty and len(store.retirements.reasons()):
+        raise InputError(
+            "The run store has nothing to train on but retired runs. Add others, or bring some back with "
+            "`onnx-eta runs restore`."
+        )
     if runs.rows.empty:
         raise InputError(
             f"The run store has nothing to train on, at {store.location}. Measure this machine with "

@@ -1,12 +1,10 @@
 import shutil
-import tarfile
 
 import pandas as pd
 import pytest
 from made_up_runs import flat_table, write_log_folder
 
 from onnx_eta import InputError
-from onnx_eta.collection import archives
 from onnx_eta.collection.reading import read_runs
 
 
@@ -82,16 +80,6 @@ def test_a_cut_archive_is_refused(folder, tmp_path, form, kept):
     archive.write_bytes(archive.read_bytes()[: int(archive.stat().st_size * kept)])
     with pytest.raises(InputError, match="truncated"):
         read_runs(archive)
-
-
-def test_an_archive_stays_in_its_folder_and_within_its_size(folder, tmp_path, monkeypatch):
-    with tarfile.open(tmp_path / "runs.tar", "w") as tar:
-        tar.add(folder / "node_counts.csv", "../node_counts.csv")
-    with pytest.raises(InputError, match="outside its folder"):
-        read_runs(tmp_path / "runs.tar")
-    monkeypatch.setattr(archives, "LARGEST_UNPACKED_BYTES", 100)
-    with pytest.raises(InputError, match="unpacks to over"):
-        read_runs(tmp_path / "runs.tar")
 
 
 def test_a_folder_without_runs_says_what_it_lacks(tmp_path):

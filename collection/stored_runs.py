@@ -1,0 +1,48 @@
+"""What the run store holds, or the part of it that was selected."""
+
+from dataclasses import dataclass
+from datetime import datetime
+
+
+@dataclass(frozen=True)
+class StoredRun:
+    id: str
+    source: str
+    """What was imported, or `measure`, or `calibrate`."""
+    run: str
+    model: str
+    machine: str
+    threads: int
+    onnxruntime: str
+    """Empty for an imported run."""
+    date: datetime
+    """When it was measured, or else imported."""
+    min_ms: float | None
+    left_out: str | None
+    """Why training does not use it: retired, failed, noisy, or other options."""
+    reason: str | None
+    """The one that it was retired with."""
+
+
+@dataclass(frozen=True)
+class RunGroup:
+    source: str
+    machine: str
+    onnxruntime: str
+    first: datetime
+    last: datetime
+    count: int
+    trained_on: int
+    retired: int
+    reasons: list[str]
+
+
+@dataclass(frozen=True)
+class StoredRuns:
+    store: str
+    count: int
+    trained_on: int
+    retired: int
+    groups: list[RunGroup]
+    runs: list[StoredRun]
+    """Empty, unless `each` run was asked for."""
