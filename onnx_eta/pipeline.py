@@ -46,13 +46,15 @@ def import_runs(path: str | Path | None = None, *, published: bool = False) -> I
 
 
 def train() -> ModelVersion:
-    """Train on whatever the run store holds, and make the result the champion."""
-    require_pipeline_extra()
+    """Train on whatever the run store holds, and make the result the champion unless the gate refuses it.
+
+    Gives the new version either way; its `gate` and `gate_reason` say which.
+    """
+    registry = _ready_to_train(None)
     log.info("Building the feature tables")
     from onnx_eta.orchestration.launching import launch
 
-    trained = launch("train", Home.current()).output_for_node("registered_version")
-    return next(version for version in models() if version.version == trained)
+    return registry.version(launch("train", Home.current()).output_for_node("registered_version"))
 
 
 def calibrate(
@@ -64,7 +66,7 @@ def calibrate(
     dims: Mapping[str, int] | None = None,
     values: Mapping[str, float] | None = None,
 ) -> ModelVersion:
-    """Profile this machine, time operators on it, and train, register and promote its calibrated predictor.
+    """Profile this machine, time operators on it, and train, register and gate its calibrated predictor.
 
     It adds to the timings that are stored. The `threads` are one and all by default. It also samples around
     the models in `like`, to which the shapes, dimensions and values belong.
@@ -77,6 +79,7 @@ def calibrate(
         raise InputError(f"This process may use {usable_cores()} cores. Give --threads from 1 to that.")
     bindings = Bindings(shapes or {}, dims or {}, values or {}, shared=True)
     require_known(bindings, [analyse(Path(model), bindings).interface for model in several(like)])
+    _ready_to_train(LOCAL)
     log.info("Starting the pipeline")
     from onnx_eta.orchestration.launching import launch
 
@@ -90,17 +93,17 @@ def calibrate(
         "values": dict(bindings.values),
     }
     trained = launch("calibrate", Home.current(), operator_runs=config).output_for_node("calibrated_version")
-    return next(version for version in models(machine=LOCAL) if version.version == trained)
+    return registry_of(LOCAL).version(trained)
 
 
 def models(*, machine: str | None = None) -> list[ModelVersion]:
     """The registered versions of a machine's calibrated predictor, or else of the catalog; oldest first."""
-    return _registry(machine).versions()
+    return registry_of(machine).versions()
 
 
 def promote(version: int, *, machine: str | None = None) -> None:
-    """Make a registered version the champion."""
-    _registry(machine).promote(version)
+    """Make a registered version the champion, whatever the gate said of it."""
+    registry_of(machine).promote(version)
 
 
 def export_model(file: str | Path, *, machine: str | None = None) -> Path:
@@ -112,7 +115,16 @@ def export_model(file: str | Path, *, machine: str | None = None) -> Path:
     return Path(shutil.copyfile(champion, file))
 
 
-def _registry(machine: str | None) -> "Registry":
+def _ready_to_train(machine: str | None) -> "Registry":
+    """A registry that is down, or a bad setting, is told before the minutes of work."""
+    registry = registry_of(machine)
+    from onnx_eta.registry.retention import versions_to_keep
+
+    versions_to_keep()
+    return registry
+
+
+def registry_of(machine: str | None) -> "Registry":
     require_pipeline_extra()
     from onnx_eta.registry.versions import Registry
 

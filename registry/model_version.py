@@ -1,7 +1,28 @@
 """A registered predictor, as the Python API shows it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import datetime
+
+ALL_MACHINES = "all"
+
+
+@dataclass(frozen=True)
+class Comparison:
+    """Mean errors, capped at 50%, on validation rows that neither of the two fits had seen."""
+
+    target: str
+    split: str
+    """Whether the architectures are "unseen" or "known"."""
+    machine: str
+    architectures: int
+    champion: float
+    challenger: float
+    limit: float
+    """The most that the challenger's error may be."""
+
+    @property
+    def excess(self) -> float:
+        return self.challenger - self.limit
 
 
 @dataclass(frozen=True)
@@ -16,3 +37,11 @@ class ModelVersion:
     """The candidate that was chosen for each target."""
     metrics: dict[str, float]
     """On the validation rows, from the fit that had not seen them."""
+    code_version: str = ""
+    gate: str | None = None
+    """Either "passed" or "refused"; None for a version that is older than the gate."""
+    gate_reason: str | None = None
+    comparisons: list[Comparison] = field(default_factory=list)
+    """With the version that was the champion when this one was trained."""
+    pruned: bool = False
+    """Its files were deleted, so it can't be promoted."""

@@ -12,8 +12,10 @@ import pandas as pd
 from mlflow.models import infer_signature
 
 from onnx_eta.features.columns import DOUBTS, ESTIMATES
+from onnx_eta.features.profile_files import write_profile
+from onnx_eta.features.profiles import MachineProfile
+from onnx_eta.registry.artifacts import JUDGED_ROWS_FILE, PREDICTOR_FILE, PROFILE_FILE
 from onnx_eta.registry.requests import signature
-from onnx_eta.registry.versions import PREDICTOR_FILE
 
 _HERE = Path(__file__).parent
 
@@ -31,17 +33,25 @@ def only_target(model: onnx.ModelProto, target: str) -> onnx.ModelProto:
 
 
 def log_predictor(
-    name: str, model: onnx.ModelProto, example: pd.DataFrame, *, calibrated: bool = False
+    name: str,
+    model: onnx.ModelProto,
+    example: pd.DataFrame,
+    judged_rows: pd.DataFrame | None = None,
+    machine: MachineProfile | None = None,
 ) -> str:
-    """Log a predictor to the active run, and give its URI."""
+    """Log a predictor to the active run, and give its URI. With a `machine`, it is a calibrated one."""
     outputs = [output.name for output in model.graph.output if output.name in ESTIMATES]
     with tempfile.TemporaryDirectory() as folder:
         onnx.save(model, Path(folder, PREDICTOR_FILE))
+        if judged_rows is not None:
+            judged_rows.to_parquet(Path(folder, JUDGED_ROWS_FILE))
+        if machine:
+            write_profile(machine, Path(folder, PROFILE_FILE))
         logged = mlflow.pyfunc.log_model(
             name=name,
-            python_model=str(_HERE / ("calibrated_model.py" if calibrated else "fixed_model.py")),
-            artifacts={"predictor": str(Path(folder, PREDICTOR_FILE))},
-            signature=infer_signature(example) if calibrated else signature(outputs),
+            python_model=str(_HERE / ("calibrated_model.py" if machine else "fixed_model.py")),
+            artifacts={file.stem: str(file) for file in Path(folder).iterdir()},
+            signature=infer_signature(example) if machine else signature(outputs),
             input_example=example,
             pip_requirements=_requirements(),
         )
@@ -53,6 +63,6 @@ def save_following_model(folder: Path) -> None:
         mlflow.pyfunc.save_model(
             str(folder),
             python_model=str(_HERE / "following_model.py"),
-            signature=signature(ESTIMATES),
+            # No signature: MLflow takes ten times as long to enforce 145 columns as the predictor to answer.
             pip_requirements=_requirements(),
         )

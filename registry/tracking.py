@@ -12,9 +12,12 @@ import pandas as pd
 from onnx_eta.features.profiles import MachineProfile
 from onnx_eta.features.scores import score
 from onnx_eta.home import Home
-from onnx_eta.registry.connection import EXPERIMENT, connect, logging_to
+from onnx_eta.registry.connection import logging_to, naming_the_registry
+from onnx_eta.registry.database import EXPERIMENT
+from onnx_eta.registry.exported import stamp
+from onnx_eta.registry.gate import Judgement
 from onnx_eta.registry.packaging import log_predictor, only_target
-from onnx_eta.registry.versions import CATALOG, Registry
+from onnx_eta.registry.versions import CATALOG, KIND, Registry
 from onnx_eta.reporting import plots
 
 Values = npt.NDArray[np.float64]
@@ -43,6 +46,7 @@ class TrainingRecord:
     candidates: Sequence[CandidateRecord]
     metrics: Mapping[str, float]
     example: pd.DataFrame
+    judgement: Judgement
 
 
 def record_training(home: Home, training: TrainingRecord, machine: MachineProfile | None = None) -> int:
@@ -54,8 +58,9 @@ def record_training(home: Home, training: TrainingRecord, machine: MachineProfil
     credit = str(training.provenance["credit"])
     winners = [candidate for candidate in training.candidates if candidate.won]
     registry = Registry(home, machine)
-    with logging_to(home):
-        experiment = connect(home).get_experiment_by_name(EXPERIMENT)
+    predictor = stamp(training.predictor, name=registry.name)
+    with naming_the_registry(home), logging_to(home):
+        experiment = registry.client.get_experiment_by_name(EXPERIMENT)
         assert experiment is not None
         with mlflow.start_run(
             experiment_id=experiment.experiment_id,
@@ -79,13 +84,15 @@ def record_training(home: Home, training: TrainingRecord, machine: MachineProfil
                     if candidate.won and not machine:
                         uri = log_predictor(
                             candidate.target,
-                            only_target(training.predictor, candidate.target),
+                            only_target(predictor, candidate.target),
                             training.example,
                         )
                         registry.register(
                             f"{CATALOG}-{candidate.target}", uri, child.info.run_id, labels, credit
                         )
-            uri = log_predictor("predictor", training.predictor, training.example, calibrated=bool(machine))
+            uri = log_predictor("predictor", predictor, training.example, training.judgement.rows, machine)
+            # One write makes the version with its verdict, so that no kill leaves one without.
+            tags |= training.judgement.verdict.tags | ({KIND: machine.kind} if machine else {})
             return registry.register(registry.name, uri, parent.info.run_id, tags, credit)
 
 

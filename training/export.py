@@ -3,7 +3,7 @@
 import json
 import logging
 import warnings
-from collections.abc import Container, Mapping
+from collections.abc import Callable, Container, Mapping
 from itertools import compress
 
 import numpy as np
@@ -22,6 +22,15 @@ from onnx_eta.training.selection import predict_ms
 PARITY_TOLERANCE = 1e-3
 _OPSET = 19  # the first whose Equal compares strings
 _IR_VERSION = 9
+
+
+class ParityError(OnnxEtaError):
+    def __init__(self, difference: float) -> None:
+        super().__init__(
+            f"The exported predictor differs from the trained models by {difference:.1e}, and the limit is "
+            f"{PARITY_TOLERANCE:.0e}. Install the versions in constraints.txt and train again."
+        )
+        self.difference = difference
 
 
 def to_onnx(
@@ -132,8 +141,13 @@ def check_parity(model: onnx.ModelProto, predictor: CatalogPredictor, samples: S
 
 def require_parity(difference: float) -> float:
     if not difference <= PARITY_TOLERANCE:
-        raise OnnxEtaError(
-            f"The exported predictor differs from the trained models by {difference:.1e}, so it was not "
-            "registered. Install the versions in constraints.txt and train again."
-        )
+        raise ParityError(difference)
     return difference
+
+
+def parity_and_fault(check: Callable[[], float]) -> tuple[float, str | None]:
+    """The difference that a check found, and in words what is wrong if it is too large."""
+    try:
+        return check(), None
+    except ParityError as error:
+        return error.difference, str(error)

@@ -1,16 +1,40 @@
 """What a predictor was trained on."""
 
 import hashlib
+import subprocess
 from importlib.metadata import version
+from pathlib import Path
 
 import pandas as pd
 
 from onnx_eta.features.columns import CPU_COLUMNS
 from onnx_eta.features.hardware import PUBLISHED_CPUS, PUBLISHED_CREDIT
 
+_PACKAGE = Path(__file__).parents[1]
+
 
 def code_version() -> str:
-    return version("onnx-eta")
+    """The release, and the checkout's commit. Any other copy is known by a digest of its source."""
+    return f"{version('onnx-eta')}+{_commit() or _source_digest()}"
+
+
+def _commit() -> str | None:
+    def git(*arguments: str) -> str:
+        command = ["git", "--no-optional-locks", "-C", str(_PACKAGE), *arguments]
+        return subprocess.run(command, capture_output=True, text=True, check=True, timeout=10).stdout.strip()
+
+    try:
+        git("ls-files", "--error-unmatch", __file__)  # an environment can lie in another project's checkout
+        is_edited = git("status", "--porcelain", "--untracked-files=no")
+        return f"g{git('rev-parse', '--short=12', 'HEAD')}" + (".dirty" if is_edited else "")
+    except (OSError, subprocess.SubprocessError):
+        return None
+
+
+def _source_digest() -> str:
+    """Of the folders that decide what is learnt."""
+    files = sorted(file for folder in ("features", "training") for file in (_PACKAGE / folder).rglob("*.py"))
+    return f"src{hashlib.sha256(b''.join(map(Path.read_bytes, files))).hexdigest()[:12]}"
 
 
 def provenance(table: pd.DataFrame) -> dict[str, str | int]:

@@ -8,7 +8,7 @@ from typer import Argument, Option
 import onnx_eta
 from onnx_eta.cli import output
 from onnx_eta.cli.options import Dims, Json, Shapes, Values, bindings, thread_counts
-from onnx_eta.cli.versions import print_versions
+from onnx_eta.cli.versions import print_trained
 from onnx_eta.errors import InputError
 from onnx_eta.reporting.terminal import plain
 
@@ -25,9 +25,9 @@ def import_runs(
     print(plain(str(onnx_eta.import_runs(path, published=published))))
 
 
-def train() -> None:
-    """Train on the stored runs, and make the result the champion."""
-    print_versions([onnx_eta.train()])
+def train(json: Json = False) -> None:
+    """Train on the stored runs, and make the result the champion unless the gate refuses it."""
+    print_trained(onnx_eta.train(), json)
 
 
 def run(
@@ -68,7 +68,7 @@ def calibrate(
         like=(like or []) + (more or []),
         **bindings(shape, dim, value),
     )
-    output.print_json(version) if json else print_versions([version])
+    print_trained(version, json, " --machine local")
 
 
 def evaluate(

@@ -10,7 +10,7 @@ import onnx_eta
 from onnx_eta.cli import output
 from onnx_eta.cli.options import Json
 from onnx_eta.registry.model_version import ModelVersion
-from onnx_eta.reporting.terminal import table
+from onnx_eta.reporting.terminal import plain, table
 
 _Machine = Annotated[str | None, Option(help="That machine's calibrated predictor, in place of the catalog.")]
 
@@ -28,15 +28,51 @@ def models(context: Context, machine: _Machine = None, json: Json = False) -> No
         output.print_json(versions)
     elif versions:
         print_versions(versions)
+        if versions[-1].gate_reason:
+            _print_verdict(versions[-1])
     else:
         print("No version is registered yet. Train one with `onnx-eta run`.")
 
 
 @commands.command()
-def promote(context: Context, version: int, machine: _Machine = None) -> None:
-    """Make a registered version the champion."""
-    onnx_eta.promote(version, machine=machine or context.obj)
-    print(f"Version {version} is the champion.")
+def promote(context: Context, version: int, machine: _Machine = None, json: Json = False) -> None:
+    """Make a registered version the champion, whatever the gate said of it."""
+    machine = machine or context.obj
+    onnx_eta.promote(version, machine=machine)
+    if json:
+        output.print_json(next(each for each in onnx_eta.models(machine=machine) if each.version == version))
+    else:
+        print(f"Version {version} is the champion.")
+
+
+@commands.command()
+def rollback(context: Context, machine: _Machine = None, json: Json = False) -> None:
+    """Go back to the version that the champion replaced."""
+    version = onnx_eta.rollback(machine=machine or context.obj)
+    output.print_json(version) if json else print(f"Version {version.version} is the champion again.")
+
+
+@commands.command()
+def pull(context: Context, machine: _Machine = None, json: Json = False) -> None:
+    """Copy the champion from the registry at MLFLOW_TRACKING_URI into this home."""
+    version = onnx_eta.pull_model(machine=machine or context.obj)
+    told = f"This home now answers with version {version.version} of {version.name}."
+    output.print_json(version) if json else print(plain(told))
+
+
+@commands.command()
+def prune(
+    context: Context,
+    keep: Annotated[
+        int | None, Option(help="The newest versions; ONNX_ETA_KEEP_VERSIONS by default.")
+    ] = None,
+    machine: _Machine = None,
+    json: Json = False,
+) -> None:
+    """Delete the files of old versions, but never the champion's or its predecessor's."""
+    pruned = onnx_eta.prune_models(keep, machine=machine or context.obj)
+    told = f"Pruned versions: {', '.join(map(str, pruned))}." if pruned else "There was nothing to prune."
+    output.print_json(pruned) if json else print(told)
 
 
 @commands.command()
@@ -45,13 +81,52 @@ def export(context: Context, file: Path, machine: _Machine = None) -> None:
     print(f"Wrote {onnx_eta.export_model(file, machine=machine or context.obj)}.")
 
 
+def print_trained(version: ModelVersion, json: bool, flags: str = "") -> None:
+    """`flags` are those that `models promote` needs for this predictor."""
+    if json:
+        output.print_json(version)
+    else:
+        print_versions([version])
+        _print_verdict(version)
+    if version.gate == "refused":
+        output.complain(
+            "warning",
+            [
+                f"The gate refused version {version.version}, so the champion stays as it was. Take bad or "
+                "stale runs out with `onnx-eta runs retire` and train again, or override the gate with "
+                f"`onnx-eta models promote {version.version}{flags}`."
+            ],
+        )
+
+
+def _print_verdict(version: ModelVersion) -> None:
+    """With the figures of the main target, and of any other that failed."""
+    decision = "passed" if version.gate == "passed" else "was refused by"
+    print(plain(f"\nVersion {version.version} {decision} the gate. {version.gate_reason}"))
+    rows = [
+        [
+            each.machine,
+            each.target,
+            each.split,
+            each.architectures,
+            *(f"{error:.1%}" for error in (each.champion, each.challenger, each.limit)),
+        ]
+        for each in version.comparisons
+        if each.target == version.comparisons[0].target or each.excess > 0
+    ]
+    if rows:
+        header = ["machine", "target", "split", "architectures", "champion's error", "its error", "limit"]
+        print(table(header, rows, text_columns=3))
+
+
 def print_versions(versions: Sequence[ModelVersion]) -> None:
     """A calibrated predictor learns `min_ms`, and is judged only on unseen networks."""
     is_catalog = "average_ms_known_within_10_percent" in versions[0].metrics
     target, splits = ("average_ms", ["unseen", "known"]) if is_catalog else ("min_ms", ["unseen"])
     rows = [
         [
-            f"{each.version} champion" if each.champion else each.version,
+            f"{each.version}{' champion' * each.champion}{' pruned' * each.pruned}",
+            each.gate or "",
             f"{each.created:%Y-%m-%d %H:%M} UTC",
             each.data_digest,
             each.winners[target],
@@ -60,5 +135,5 @@ def print_versions(versions: Sequence[ModelVersion]) -> None:
         ]
         for each in versions
     ]
-    print(table(["version", "trained", "data", "winner", "rows", *splits], rows, text_columns=4))
+    print(table(["version", "gate", "trained", "data", "winner", "rows", *splits], rows, text_columns=5))
     print(f"\n{', '.join(splits)}: {target} within 10%, on validation rows of such architectures.")

@@ -2,6 +2,9 @@
 
 import logging
 import time
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -19,8 +22,11 @@ from onnx_eta.features.quotas import usable_cores
 from onnx_eta.home import Home
 from onnx_eta.orchestration.configs import CalibrationConfig
 from onnx_eta.orchestration.previews import plot, records
+from onnx_eta.orchestration.promoting import gate_check, promote_unless_refused, shown
 from onnx_eta.registry.calibrated import CalibratedFile
 from onnx_eta.registry.exported import FORMAT_VERSION
+from onnx_eta.registry.gate import Judgement
+from onnx_eta.registry.judging import against_calibrated, judge
 from onnx_eta.registry.tracking import CandidateRecord, TrainingRecord, record_training
 from onnx_eta.registry.versions import Registry
 from onnx_eta.reporting import plots
@@ -29,6 +35,7 @@ from onnx_eta.training.calibrated.export import check_parity, export
 from onnx_eta.training.calibrated.predictor import CalibratedPredictor
 from onnx_eta.training.calibrated.selection import Contest
 from onnx_eta.training.calibrated.table import OperatorTable
+from onnx_eta.training.export import parity_and_fault
 from onnx_eta.training.provenance import code_version
 
 log = logging.getLogger(__name__)
@@ -39,8 +46,19 @@ _DEFAULT_BUDGET_SECONDS = 15 * 60
 _LEAST_MEASURING_SECONDS = 15
 
 
+@dataclass(frozen=True)
+class CalibratedExport:
+    model: onnx.ModelProto
+    parity: float
+    fault: str | None
+
+
 def _store() -> OperatorRuns:
     return OperatorRuns(Home.current(), local_profile(Home.current()).kind)
+
+
+def _registry() -> Registry:
+    return Registry(Home.current(), local_profile(Home.current()))
 
 
 @dg.asset(deps=["machine_profile"], pool="measuring", kinds={"onnx"})
@@ -114,7 +132,7 @@ RATIO_ASSETS = list(map(_ratio_asset, _ORDER, _ORDER[1:]))
 @dg.asset(kinds={"onnx"}, ins=_CONTESTS)
 def calibrated_predictor(
     operator_table: OperatorTable, operator_runs: float, **contests: Contest
-) -> dg.Output[onnx.ModelProto]:
+) -> dg.Output[CalibratedExport]:
     """The winners, fitted again on all timings, as one ONNX file that is checked against them."""
     predictor = CalibratedPredictor(
         selection.refit(operator_table, contests[_ORDER[-1]].parts, operator_runs)
@@ -124,20 +142,39 @@ def calibrated_predictor(
     metadata = {
         "format_version": FORMAT_VERSION,
         "data_digest": operator_table.digest,
+        "code_version": code_version(),
         "threads": sorted(map(int, networks["threads"].unique())),
         "onnxruntime": networks["onnxruntime"].iloc[0],
         "errors_by_family": selection.errors_by_family(operator_table, contests["min_ms"].winner),
     }
     model = export(predictor, metadata)
-    parity = check_parity(model, predictor, operator_table.split()[1])
+    parity, fault = parity_and_fault(lambda: check_parity(model, predictor, operator_table.split()[1]))
     return dg.Output(
-        model, metadata={"relative difference": parity, "MB": round(model.ByteSize() / 2**20, 2)}
+        CalibratedExport(model, parity, fault),
+        metadata={"relative difference": parity, "MB": round(model.ByteSize() / 2**20, 2)},
     )
+
+
+@dg.asset
+def calibrated_gate_verdict(
+    calibrated_predictor: CalibratedExport, operator_table: OperatorTable, calibrated_min_ms: Contest
+) -> dg.Output[Judgement]:
+    """The winner for kernels against this machine's champion, on networks that neither fit has seen."""
+
+    def predict(file: CalibratedFile, rows: pd.DataFrame) -> list[float]:
+        return [file.answer(*operator_table.feeds(each)).estimates["min_ms"] for each in rows["network"]]
+
+    registry, own = _registry(), selection.judged_rows(operator_table, calibrated_min_ms.winner)
+    against = partial(against_calibrated, registry, own=own, predict=predict)
+    return shown(Judgement(judge(registry, calibrated_predictor.fault, against), own))
 
 
 @dg.asset(kinds={"mlflow"}, ins=_CONTESTS)
 def calibrated_version(
-    calibrated_predictor: onnx.ModelProto, operator_table: OperatorTable, **contests: Contest
+    calibrated_predictor: CalibratedExport,
+    calibrated_gate_verdict: Judgement,
+    operator_table: OperatorTable,
+    **contests: Contest,
 ) -> dg.Output[int]:
     """The training's runs in MLflow, and a new version of this machine's predictor."""
     log.info("Recording the training in MLflow")
@@ -161,20 +198,18 @@ def calibrated_version(
     example = operator_table.kernels.head(2).join(operator_table.networks[["edges", "entries"]], on="network")
     amounts = [*KERNEL_COLUMNS, "runs", "threads", "edges", "entries"]
     record = TrainingRecord(
-        calibrated_predictor,
+        calibrated_predictor.model,
         provenance,
         candidates,
-        {},
+        {"export_parity": calibrated_predictor.parity},
         example[amounts].astype(float).join(example["operator"]),
+        calibrated_gate_verdict,
     )
     home = Home.current()
     return dg.Output(record_training(home, record, local_profile(home)))
 
 
-@dg.asset(kinds={"mlflow"})
-def calibrated_champion(calibrated_version: int) -> dg.MaterializeResult[None]:
-    """The version that `predict` answers with for this machine."""
-    home = Home.current()
-    registry = Registry(home, local_profile(home))
-    registry.promote(calibrated_version)
-    return dg.MaterializeResult(metadata={"model": registry.name, "version": calibrated_version})
+@dg.asset(kinds={"mlflow"}, check_specs=[gate_check("calibrated_champion")])
+def calibrated_champion(calibrated_version: int) -> Iterator[dg.MaterializeResult[None]]:
+    """The version that `predict` answers with for this machine: the new one, unless the gate refused it."""
+    yield promote_unless_refused(_registry(), calibrated_version)

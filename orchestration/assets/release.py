@@ -1,24 +1,32 @@
-"""From the winners to a champion: intervals, the refit, the export, the registry."""
+"""From the winners to a champion: intervals, the refit, the export, the gate, the registry."""
 
 import logging
+from collections.abc import Iterator
 from dataclasses import asdict, dataclass
+from functools import partial
 
 import dagster as dg
 import onnx
 import pandas as pd
 
 from onnx_eta.collection.measured_runs import MeasuredRuns
+from onnx_eta.collection.store import RunStore
 from onnx_eta.features.columns import NUMERIC_INPUTS, TARGETS, TEXT_INPUTS
 from onnx_eta.features.hardware import PUBLISHED_RUNTIME
+from onnx_eta.features.profile_store import ProfileStore
 from onnx_eta.home import Home
 from onnx_eta.orchestration.assets.candidates import trials_of
 from onnx_eta.orchestration.previews import records
+from onnx_eta.orchestration.promoting import gate_check, promote_unless_refused, shown
 from onnx_eta.registry.exported import FORMAT_VERSION
+from onnx_eta.registry.gate import Judgement
+from onnx_eta.registry.judging import against_catalog, judge
 from onnx_eta.registry.tracking import CandidateRecord, TrainingRecord, record_training
 from onnx_eta.registry.versions import CATALOG, Registry
-from onnx_eta.training.export import check_parity, export
+from onnx_eta.training.export import check_parity, export, parity_and_fault
 from onnx_eta.training.importance import permutation_importance
 from onnx_eta.training.intervals import Calibration, calibrate
+from onnx_eta.training.judged_rows import JudgedRows
 from onnx_eta.training.predictor import CatalogPredictor, fit_candidate
 from onnx_eta.training.provenance import provenance
 from onnx_eta.training.samples import Samples
@@ -35,6 +43,7 @@ class Export:
     model: onnx.ModelProto
     winners: dict[str, str]
     parity: float
+    fault: str | None
     provenance: dict[str, str | int]
 
 
@@ -70,17 +79,37 @@ def onnx_predictor(
     published = {PUBLISHED_RUNTIME} if origin["credit"] else set()
     runtimes = sorted(MeasuredRuns(Home.current()).runtime_versions() | published)
     model = export(refitted_predictor, {"format_version": FORMAT_VERSION, "runtimes": runtimes, **origin})
-    parity = max(
-        check_parity(model, refitted_predictor, rows) for rows in validation_split.validation.values()
+    parts = validation_split.validation.values()
+    parity, fault = parity_and_fault(
+        lambda: max(check_parity(model, refitted_predictor, each) for each in parts)
     )
     winners = {target: candidate.name for target, candidate in refitted_predictor.winners.items()}
     metadata = {"largest relative difference": parity, "MB": round(model.ByteSize() / 2**20, 2)}
-    return dg.Output(Export(model, winners, parity, origin), metadata=metadata)
+    return dg.Output(Export(model, winners, parity, fault, origin), metadata=metadata)
+
+
+@dg.asset(ins=_WINNERS)
+def gate_verdict(
+    onnx_predictor: Export, training_table: pd.DataFrame, validation_split: Split, **winners: Trial
+) -> dg.Output[Judgement]:
+    """The winners against the champion, on the validation rows that neither fit has seen."""
+    home = Home.current()
+    registry, some_retired = Registry(home), not RunStore(home).retirements.reasons().empty
+    rows = JudgedRows(training_table, validation_split, winners, ProfileStore(home).all())
+    own = rows.own_rows()
+    # Runs that left the store without being retired still count: it may be the wrong store.
+    rejudge = partial(rows.rows_of, with_missing=not some_retired)
+    against = partial(against_catalog, registry, own=own, rejudge=rejudge, some_retired=some_retired)
+    return shown(Judgement(judge(registry, onnx_predictor.fault, against), own))
 
 
 @dg.asset(kinds={"mlflow"}, ins=trials_of(*TARGETS))
 def registered_version(
-    onnx_predictor: Export, training_table: pd.DataFrame, validation_split: Split, **trials: Trial
+    onnx_predictor: Export,
+    gate_verdict: Judgement,
+    training_table: pd.DataFrame,
+    validation_split: Split,
+    **trials: Trial,
 ) -> dg.Output[int]:
     """The training's runs in MLflow, and a new version of the predictor."""
     log.info("Recording the training in MLflow")
@@ -104,16 +133,13 @@ def registered_version(
         candidates=candidates,
         metrics={"export_parity": onnx_predictor.parity},
         example=training_table[NUMERIC_INPUTS + TEXT_INPUTS].head(1),
+        judgement=gate_verdict,
     )
     version = record_training(Home.current(), record)
     return dg.Output(version, metadata={"model": CATALOG, "version": version})
 
 
-@dg.asset(kinds={"mlflow"})
-def champion(registered_version: int) -> dg.MaterializeResult[None]:
-    """The version that `predict` and `serve` answer with."""
-    home = Home.current()
-    Registry(home).promote(registered_version)
-    return dg.MaterializeResult(
-        metadata={"version": registered_version, "file": dg.MetadataValue.path(home.champion)}
-    )
+@dg.asset(kinds={"mlflow"}, check_specs=[gate_check("champion")])
+def champion(registered_version: int) -> Iterator[dg.MaterializeResult[None]]:
+    """The version that `predict` and `serve` answer with: the new one, unless the gate refused it."""
+    yield promote_unless_refused(Registry(Home.current()), registered_version)

@@ -116,6 +116,15 @@ def require_valid(winner: Trial) -> None:
         )
 
 
+def judged_rows(table: OperatorTable, winner: Trial) -> pd.DataFrame:
+    """The validation networks with what the winner predicts for them, which is what the gate compares."""
+    rows = table.networks.loc[winner.measured.index, ["name", "threads", "onnxruntime", "min_ms"]]
+    keys = pd.util.hash_pandas_object(rows, index=False)
+    labels = {"key": keys, "network": rows.index, "architecture": rows["name"], "split": "unseen"}
+    rows = rows.assign(**labels, machine="", predicted_min_ms=winner.predicted)
+    return rows.drop_duplicates("key").set_index("key")
+
+
 def errors_by_family(table: OperatorTable, winner: Trial) -> Mapping[str, float]:
     """A family that has few networks is drawn towards the mean of all."""
     errors = (winner.predicted / winner.measured - 1).abs().clip(upper=0.5)

@@ -73,6 +73,13 @@ class OperatorTable:
         held_out = self.networks["index"] % _VALIDATED_ONE_IN == 0
         return self.only(~held_out), self.only(held_out).timed_whole
 
+    def feeds(self, network: int) -> tuple[npt.NDArray[np.float32], list[str], list[float], list[float]]:
+        """What an exported predictor takes for one network: kernel rows, operators, runs and the setting."""
+        kernels = self.kernels[self.kernels["network"] == network]
+        setting = self.networks.loc[[network], ["threads", "edges", "entries"]].to_numpy(float)[0].tolist()
+        rows = kernels[KERNEL_COLUMNS].to_numpy(np.float32)
+        return rows, kernels["operator"].tolist(), kernels["runs"].tolist(), setting
+
     def totals(self, per_run: npt.ArrayLike) -> npt.NDArray[np.float64]:
         """For each network, the sum of an amount over all runs of its kernels."""
         sums = (self.kernels["runs"] * np.asarray(per_run)).groupby(self.kernels["network"]).sum()

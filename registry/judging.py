@@ -1,0 +1,110 @@
+"""Put a challenger to the gate: find the rows on which it and the champion can be compared."""
+
+from collections.abc import Callable
+
+import pandas as pd
+
+from onnx_eta.errors import InputError
+from onnx_eta.features.columns import DOUBTS
+from onnx_eta.registry import gate
+from onnx_eta.registry.artifacts import JUDGED_ROWS_FILE
+from onnx_eta.registry.calibrated import CalibratedFile
+from onnx_eta.registry.connection import RegistryError
+from onnx_eta.registry.exported import ExportedPredictor
+from onnx_eta.registry.gate import Verdict
+from onnx_eta.registry.model_version import ModelVersion
+from onnx_eta.registry.versions import Registry
+
+# A refit is rarely further than this from a run that it was trained on.
+_RECALLED_WITHIN = 0.25
+_FEWEST_RECALLED = 0.1
+
+
+def judge(registry: Registry, fault: str | None, against: Callable[[ModelVersion], Verdict]) -> Verdict:
+    """`fault` is what is wrong with the challenger's export, if anything."""
+    if fault:
+        return Verdict(False, fault)
+    if (champion := registry.aliased()) is None:
+        return Verdict(True, "There was no champion to compare it with.")
+    try:
+        return against(registry.version(champion))
+    except RegistryError:
+        raise
+    except InputError as error:
+        return Verdict(False, f"It could not be compared with the champion. {error}")
+
+
+def against_catalog(
+    registry: Registry,
+    champion: ModelVersion,
+    own: pd.DataFrame,
+    rejudge: Callable[[pd.DataFrame], pd.DataFrame],
+    *,
+    some_retired: bool,
+) -> Verdict:
+    """The champion's rows decide, since corrupted labels would be among the challenger's `own`.
+
+    `rejudge` gives the challenger's predictions for those of the champion's rows that still count.
+    """
+    if champion.gate:
+        earlier = _judged_rows(registry, champion)
+        shared = rejudge(earlier)
+        columns = [f"predicted_{target}" for target in gate.TOLERANCES]
+        champions = shared.assign(**{name: earlier.loc[shared.index, name] for name in columns})
+        comparisons = list(gate.compare(champions, shared, list(gate.TOLERANCES)))
+    else:
+        familiar, shared = _recalled_by(registry, champion, own)
+        if len(shared) < _FEWEST_RECALLED * familiar and not some_retired:
+            reason = f"The stored times contradict version {champion.version}, and no run has been retired."
+            return Verdict(False, reason)
+        comparisons = list(gate.compare_with_record(champion.metrics, shared, "average_ms"))
+    verdict = gate.decide(champion.version, comparisons)
+    useless = ", ".join(gate.machines_without_skill(own[~own["machine"].isin(shared["machine"])]))
+    if useless and verdict.passed:
+        reason = f"On {useless} it predicts no better than a constant, as if the times were shuffled."
+        return Verdict(False, reason, comparisons)
+    return verdict
+
+
+def against_calibrated(
+    registry: Registry,
+    champion: ModelVersion,
+    own: pd.DataFrame,
+    predict: Callable[[CalibratedFile, pd.DataFrame], list[float]],
+) -> Verdict:
+    """On the champion's networks and on those timed since, so that following a machine's drift is no fault.
+
+    Only `min_ms` is compared: the other targets describe the host's noise too.
+    """
+    with registry.file_of(champion.version) as path:
+        file = CalibratedFile(path)
+    if (own["onnxruntime"] != file.metadata["onnxruntime"]).any():
+        return Verdict(True, f"Version {champion.version} is for another ONNX Runtime, so was not compared.")
+    if not champion.gate:
+        return gate.decide(champion.version, list(gate.compare_with_record(champion.metrics, own, "min_ms")))
+    predicted = _judged_rows(registry, champion)["predicted_min_ms"].reindex(own.index)
+    if (is_new := predicted.isna()).all():
+        return gate.decide(champion.version, [])
+    predicted.loc[is_new] = pd.Series(predict(file, own[is_new]), own.index[is_new], float)
+    comparisons = gate.compare(own.assign(predicted_min_ms=predicted), own, ["min_ms"])
+    return gate.decide(champion.version, list(comparisons))
+
+
+def _judged_rows(registry: Registry, champion: ModelVersion) -> pd.DataFrame:
+    with registry.artifact(champion.version, JUDGED_ROWS_FILE) as file:
+        try:
+            return pd.read_parquet(file)
+        except ValueError:
+            raise InputError(f"The {file.name} of version {champion.version} is damaged.") from None
+
+
+def _recalled_by(registry: Registry, champion: ModelVersion, own: pd.DataFrame) -> tuple[int, pd.DataFrame]:
+    """A champion that is older than the gate kept no rows. Those that its refit recalls stand in for them.
+
+    Also gives how many rows were like its training data.
+    """
+    with registry.file_of(champion.version) as file:
+        outputs = pd.DataFrame(ExportedPredictor(file).run(dict(own)), own.index)
+    is_familiar = ~outputs[DOUBTS].any(axis=1)
+    errors = gate.errors_of(own.assign(predicted_average_ms=outputs["average_ms"]), "average_ms")
+    return int(is_familiar.sum()), own[is_familiar & (errors < _RECALLED_WITHIN)]
