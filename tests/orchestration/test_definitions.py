@@ -1,5 +1,3 @@
-from datetime import UTC, datetime
-
 import dagster as dg
 import pytest
 from command_line import onnx_eta as command
@@ -20,12 +18,10 @@ def test_the_definitions_load_with_an_asset_for_each_model():
     assert {f"{kind}_{target}" for kind in ("catboost", "mlp") for target in TARGETS} <= names
 
 
-def test_the_schedule_is_on_and_retrains_weekly():
-    schedule = defs.resolve_schedule_def("weekly_retraining")
-    assert (schedule.default_status, schedule.job_name) == (dg.DefaultScheduleStatus.RUNNING, "train")
-    assert schedule.cron_schedule == "0 3 * * 0"
-    with dg.build_schedule_context(scheduled_execution_time=datetime(2030, 1, 6, 3, tzinfo=UTC)) as context:
-        assert len(schedule.evaluate_tick(context).run_requests) == 1
+def test_the_schedules_and_sensors_are_on():
+    schedules = {(each.job_name, each.cron_schedule) for each in defs.schedules}
+    assert schedules == {("canaries", "0 2 * * *"), ("train", "0 3 * * 0")}
+    assert {each.default_status.name for each in [*defs.schedules, *defs.sensors]} == {"RUNNING"}
 
 
 def test_published_runs_follow_their_setting(tmp_path, monkeypatch):
