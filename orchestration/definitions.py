@@ -27,7 +27,7 @@ defs = dg.Definitions(
     assets=[
         asset for group, modules in _GROUPS.items() for asset in dg.load_assets_from_modules(modules, group)
     ],
-    asset_checks=dg.load_asset_checks_from_modules([tables, release, calibration]),
+    asset_checks=tables.SCHEMA_CHECKS,
     jobs=[jobs.run, jobs.train, jobs.calibrate, jobs.canaries, jobs.inbox_models, jobs.inbox_runs],
     schedules=[schedules.nightly_canaries, schedules.weekly_retraining],
     sensors=[sensors.new_models, sensors.new_runs, sensors.recalibration, sensors.webhook],
