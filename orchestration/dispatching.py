@@ -2,6 +2,7 @@
 
 import os
 import time
+import warnings
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -20,6 +21,7 @@ from onnx_eta.orchestration.placement import BROKER, QUEUE_TAG, TRAINING
 
 _ATTEMPTS = 3  # a step that takes its worker with it, as by running out of memory, must not go on for ever
 _PATIENCE_SECONDS = 15 * 60  # enough for a host to boot
+_INTERRUPTIONS = (WorkerLostError, dg.DagsterExecutionInterruptedError)
 
 
 class Delivery:
@@ -40,7 +42,7 @@ class Delivery:
         worker = worker_of(self._broker, self._queue)
         if self._sent is not None:
             finished = self._sent.ready()
-            if finished and not isinstance(self._sent.result, WorkerLostError):
+            if finished and not isinstance(self._sent.result, _INTERRUPTIONS):
                 return True
             if finished or worker != self._worker:
                 self._count_as_lost()
@@ -66,7 +68,7 @@ class Delivery:
     def _count_as_lost(self) -> None:
         self._sent, self._losses, self._waiting_since = None, self._losses + 1, time.monotonic()
         if self._losses < _ATTEMPTS:
-            self._warn(f"The worker {self._worker} died. The step will be taken up again.")
+            self._warn(f"The worker {self._worker} was stopped, or died. The step will be taken up again.")
         else:
             self._error = OnnxEtaError(
                 f"The worker of {self._queue!r} died {_ATTEMPTS} times before it finished this step. "
@@ -77,6 +79,7 @@ class Delivery:
 class _FleetExecutor(CeleryExecutor):
     def execute(self, plan_context: Any, execution_plan: Any) -> Iterator[dg.DagsterEvent]:
         broker = require_broker()
+        warnings.filterwarnings("ignore", "Task name 'execute_plan'")  # Dagster declares it for each step
         # Dagster reads this tag from steps only.
         self.config_source.task_default_queue = plan_context.dagster_run.tags.get(QUEUE_TAG, TRAINING)
 
@@ -88,7 +91,11 @@ class _FleetExecutor(CeleryExecutor):
             delivery.ready()  # sends it now, and not a tick later
             return delivery
 
-        yield from core_celery_execution_loop(plan_context, execution_plan, deliver)
+        try:
+            yield from core_celery_execution_loop(plan_context, execution_plan, deliver)
+        except dg.DagsterSubprocessError as error:  # its message is a stack trace for each step
+            cause = error.subprocess_error_infos[0].message.strip()
+            raise OnnxEtaError(cause.removeprefix("onnx_eta.errors.OnnxEtaError: ")) from error
 
 
 @dg.executor(name="celery", requirements=dg.multiple_process_executor_requirements())

@@ -9,6 +9,7 @@ from dagster._core.launcher import CheckRunHealthResult, LaunchRunContext, Worke
 from onnx_eta.orchestration.placement import QUEUE_TAG, TRAINING
 
 HOST_TAG = "onnx-eta/process-host"
+_BESIDE_THE_DAEMON = "the daemon's"  # whatever its name: a container has a new one after each restart
 _DIED = "The run's process has ended without a result: it was killed, or its host was restarted."
 _CLOCK_SLACK_SECONDS = 60  # a process's start is told from the boot time, which moves when the clock is set
 
@@ -21,12 +22,14 @@ class WatchedLauncher(dg.DefaultRunLauncher):
         return True
 
     def check_run_worker_health(self, run: dg.DagsterRun) -> CheckRunHealthResult:
-        if _is_abandoned(self._instance, run):
+        # Another host's process can't be seen. Its run ends at the latest after `max_runtime_seconds`.
+        is_here = run.tags.get(HOST_TAG) in (None, _BESIDE_THE_DAEMON, platform.node())
+        if is_here and _is_abandoned(self._instance, run):
             return CheckRunHealthResult(WorkerStatus.FAILED, _DIED)
         return CheckRunHealthResult(WorkerStatus.RUNNING)
 
     def launch_run(self, context: LaunchRunContext) -> None:
-        self._instance.add_run_tags(context.dagster_run.run_id, this_host())
+        self._instance.add_run_tags(context.dagster_run.run_id, {HOST_TAG: _BESIDE_THE_DAEMON})
         super().launch_run(context)
 
 
@@ -45,6 +48,7 @@ def this_host() -> dict[str, str]:
 
 
 def fail_abandoned_runs(instance: dg.DagsterInstance) -> None:
+    """Those that a command began on this host. It needs no daemon."""
     for run in instance.get_runs(dg.RunsFilter(statuses=[dg.DagsterRunStatus.STARTED], tags=this_host())):
         if (
             _is_abandoned(instance, run)
@@ -55,9 +59,8 @@ def fail_abandoned_runs(instance: dg.DagsterInstance) -> None:
 
 
 def _is_abandoned(instance: dg.DagsterInstance, run: dg.DagsterRun) -> bool:
-    """Another host's process can't be seen from here. Its run ends at the latest by `max_runtime_seconds`."""
     starts = instance.all_logs(run.run_id, of_type=dg.DagsterEventType.RUN_START)
-    if not starts or run.tags.get(HOST_TAG, platform.node()) != platform.node():
+    if not starts:
         return False
     try:
         process = psutil.Process(starts[-1].get_dagster_event().pid)

@@ -5,14 +5,14 @@ import os
 import platform
 import secrets
 import shutil
-import signal
 import sys
 import threading
 import time
-from contextlib import ExitStack, suppress
+from contextlib import suppress
+from typing import NoReturn
 
 import psutil
-from celery import Celery, signals
+from celery import signals
 from dagster_celery.make_app import make_app
 from dagster_celery.tasks import create_task
 from redis import Redis, RedisError
@@ -41,23 +41,22 @@ _SETTINGS = {
 
 def work(queues: list[str]) -> None:
     broker, name = require_broker(), name_prefix(os.getpid()) + secrets.token_hex(4)
-    with ExitStack() as held:
-        leases: list[Lock] = []
-        threading.Thread(target=_renew, args=[leases], daemon=True).start()
+    leases: list[Lock] = []
+    threading.Thread(target=_renew, args=[leases], daemon=True).start()
+    # Celery would first finish the step, which can take hours. The next worker goes on with it instead.
+    signals.worker_shutting_down.connect(lambda **_: _end(leases, 0), weak=False)
+    try:
         for queue in queues:
             leases.append(_take(broker, queue, name))
-            held.callback(_release, leases, leases[-1])
+        app = make_app(
+            {"broker": os.environ[BROKER], "backend": os.environ[BROKER], "config_source": _SETTINGS}
+        )
+        create_task(app)
         addresses = ",".join(address(queue, name) for queue in queues)
-        quiet = ["--without-gossip", "--without-mingle", "--without-heartbeat"]
-        _app().start(["--quiet", "worker", "--hostname", name, "--queues", addresses, *quiet])
-
-
-def _app() -> Celery:
-    app = make_app({"broker": os.environ[BROKER], "backend": os.environ[BROKER], "config_source": _SETTINGS})
-    create_task(app)
-    # Dagster would record being told to stop as the step's failure. A step that just dies is sent again.
-    signals.task_prerun.connect(lambda **_: signal.signal(signal.SIGTERM, signal.SIG_DFL), weak=False)
-    return app
+        alone = ["--without-gossip", "--without-mingle", "--without-heartbeat"]
+        app.start(["--quiet", "worker", "--hostname", name, "--queues", addresses, *alone])
+    finally:
+        _release(leases)
 
 
 def _take(broker: Redis, queue: str, name: str) -> Lock:
@@ -75,10 +74,18 @@ def _take(broker: Redis, queue: str, name: str) -> Lock:
     return taken
 
 
-def _release(leases: list[Lock], held: Lock) -> None:
-    leases.remove(held)
+def _release(leases: list[Lock]) -> None:
     with suppress(RedisError):
-        held.release()
+        while leases:
+            leases.pop().release()
+
+
+def _end(leases: list[Lock], status: int) -> NoReturn:
+    for child in psutil.Process().children(recursive=True):
+        with suppress(psutil.NoSuchProcess):
+            child.kill()
+    _release(leases)
+    os._exit(status)
 
 
 def _renew(leases: list[Lock]) -> None:
@@ -95,10 +102,7 @@ def _renew(leases: list[Lock]) -> None:
         except RedisError as error:
             log.warning("The broker in %s does not answer: %s", BROKER, error)
     log.error("This worker has lost its queue, and ends.")
-    for child in psutil.Process().children(recursive=True):
-        with suppress(psutil.NoSuchProcess):
-            child.kill()
-    os._exit(1)
+    _end(leases, 1)
 
 
 if __name__ == "__main__":

@@ -1,0 +1,74 @@
+import os
+import subprocess
+import sys
+
+import dagster as dg
+import pytest
+import yaml
+from dagster._core.launcher import WorkerStatus
+
+from onnx_eta.errors import InputError
+from onnx_eta.orchestration.instance import dagster_home, open_instance
+from onnx_eta.orchestration.supervision import HOST_TAG, this_host
+
+RELEASED = "telemetry:\n  enabled: false\nnux:\n  enabled: false\n"
+
+
+def with_settings(home, text):
+    file = home.folder("dagster") / "dagster.yaml"
+    file.write_text(text)
+    return file
+
+
+def test_a_home_of_the_last_release_gains_what_a_year_alone_needs(home):
+    file = with_settings(home, f"# Mine.\n{RELEASED}")
+    with open_instance(home) as instance:
+        assert instance.get_concurrency_config().run_queue_config.max_concurrent_runs == 1
+        assert instance.run_monitoring_enabled
+        assert instance.get_settings("retention")["sensor"]["purge_after_days"]["skipped"] == 1
+    completed = file.read_text()
+    dagster_home(home)
+    assert completed.startswith(f"# Mine.\n{RELEASED}")
+    assert file.read_text() == completed
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "concurrency:\n  runs:\n    max_concurrent_runs: 4",
+        "run_queue:\n  max_concurrent_runs: 4\n",
+        "{run_queue: {max_concurrent_runs: 4}}",
+    ],
+)
+def test_what_a_user_has_set_is_kept(home, text):
+    file = with_settings(home, text)
+    with open_instance(home) as instance:
+        assert instance.get_concurrency_config().run_queue_config.max_concurrent_runs == 4
+    assert "retention" in yaml.safe_load(file.read_text())
+
+
+def test_damaged_settings_are_named_and_left(home):
+    file = with_settings(home, "retention: [")
+    with pytest.raises(InputError, match=r"dagster\.yaml is not a YAML mapping"):
+        dagster_home(home)
+    assert file.read_text() == "retention: ["
+
+
+def test_a_run_is_failed_only_if_its_process_is_known_to_be_gone(home):
+    def started(instance, pid, tags):
+        run = instance.add_run(dg.DagsterRun("train", tags=tags))
+        instance.report_dagster_event(dg.DagsterEvent("PIPELINE_START", "train", pid=pid), run.run_id)
+        return run
+
+    with subprocess.Popen([sys.executable, "-c", ""]) as ended:
+        pass
+    with open_instance(home) as instance:
+        runs = [
+            started(instance, ended.pid, this_host()),
+            started(instance, os.getpid(), this_host()),
+            started(instance, ended.pid, {HOST_TAG: "another host"}),
+        ]
+        health = [instance.run_launcher.check_run_worker_health(run).status for run in runs]
+    assert health == [WorkerStatus.FAILED, WorkerStatus.RUNNING, WorkerStatus.RUNNING]
+    with open_instance(home) as instance:
+        assert [instance.get_run_by_id(run.run_id).is_failure for run in runs] == [True, False, False]

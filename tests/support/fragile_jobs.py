@@ -1,0 +1,45 @@
+"""A job for a fleet's worker that imports quickly, and whose step can take its process with it."""
+
+import os
+import signal
+import time
+from pathlib import Path
+
+import dagster as dg
+
+from onnx_eta.orchestration.dispatching import fleet_executor
+from onnx_eta.orchestration.resources import results_in_home
+
+
+class Fate(dg.Config):
+    diary: str
+    """Each attempt adds a line to this file."""
+    deaths: int = 0
+    stalls: int = 0
+
+
+@dg.asset
+def fragile(config: Fate) -> str:
+    with Path(config.diary).open("a") as diary:
+        print(os.getpid(), file=diary)
+    attempt = len(Path(config.diary).read_text().split())
+    if attempt <= config.deaths:
+        os.kill(os.getpid(), signal.SIGKILL)
+    if attempt <= config.stalls:
+        time.sleep(600)
+    return os.environ["ONNX_ETA_HOME"]
+
+
+@dg.asset
+def follower(fragile: str) -> dg.MaterializeResult[None]:
+    return dg.MaterializeResult(metadata={"home": fragile})
+
+
+def fragile_job():
+    definitions = dg.Definitions(
+        assets=[fragile, follower],
+        jobs=[dg.define_asset_job("fragile_job")],
+        resources={"io_manager": results_in_home},
+        executor=fleet_executor,
+    )
+    return definitions.resolve_job_def("fragile_job")
