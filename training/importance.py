@@ -13,7 +13,7 @@ _COMMONEST_OPERATORS = 15
 def permutation_importance(candidate: Candidate, samples: Samples) -> dict[str, float]:
     """The mean change in the log prediction when an input is shuffled among the rows, largest first."""
     random = np.random.default_rng(SEED)
-    inputs = random.permutation(samples.inputs)[:_ROWS]
+    inputs = samples.inputs_of(random.permutation(len(samples.graph))[:_ROWS])
     operators = sorted(OPERATOR_COLUMNS, key=lambda op: -np.count_nonzero(inputs[:, INPUT_COLUMNS.index(op)]))
     groups = {
         name: [name]

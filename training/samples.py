@@ -64,10 +64,34 @@ class Samples:
         rows = table[["architecture", *TARGETS]].assign(cell=cell).reset_index(drop=True)
         return cls(graphs, settings, pairs // len(settings), pairs % len(settings), rows)
 
+    def only(self, rows: npt.ArrayLike) -> "Samples":
+        """What `of` gives for the rows at which `rows` is true, without a copy of their wide table."""
+        kept = self.rows[np.asarray(rows)].reset_index(drop=True)
+        cells, cell = np.unique(kept["cell"], return_inverse=True)
+        graphs, graph = np.unique(self.graph[cells], return_inverse=True)
+        settings, setting = np.unique(self.setting[cells], return_inverse=True)
+        return Samples(self.graphs[graphs], self.settings[settings], graph, setting, kept.assign(cell=cell))
+
     @property
     def inputs(self) -> Array:
         """The `INPUT_COLUMNS` of each cell."""
-        return np.hstack([self.graphs[self.graph], self.settings[self.setting]])
+        return self.inputs_of(np.arange(len(self.graph)))
+
+    def inputs_of(self, cells: Indices) -> Array:
+        return np.hstack([self.graphs[self.graph[cells]], self.settings[self.setting[cells]]])
+
+    def draw(self, most: int, seed: int) -> tuple[Indices, Array]:
+        """At most so many cells, in order, with weights that let them stand for the `emphasis` of all.
+
+        This is priority sampling: a cell of much emphasis, such as a user's own, is sure to be among them.
+        """
+        weights = self.emphasis
+        if len(weights) <= most:
+            return np.arange(len(weights)), weights
+        priority = weights / (1 - np.random.default_rng(seed).random(len(weights)))
+        threshold = np.sort(priority)[-most - 1]
+        cells = np.flatnonzero(priority > threshold)
+        return cells, weights[cells].clip(min=threshold)
 
     @property
     def weights(self) -> Array:

@@ -3,6 +3,7 @@
 import hashlib
 from dataclasses import dataclass
 
+import numpy as np
 import pandas as pd
 
 from onnx_eta.errors import InputError
@@ -43,12 +44,12 @@ def validation_split(table: pd.DataFrame) -> Split:
             "the store has one. Import runs of more models."
         )
     unseen = _some(fold_of(architectures) == VALIDATION_FOLD, stable_hash(architectures))
-    rest = table[~unseen]
+    rest = table.loc[~unseen, ["run", "model", "variant"]]
     rows = stable_hash(rest["run"] + "/" + rest["model"] + "/" + rest["variant"])
-    known = _some(rows % _KNOWN_ROWS_ONE_IN == 0, rows)
-    return Split(
-        Samples.of(rest if known.all() else rest[~known]), Samples.of(table[unseen]), Samples.of(rest[known])
-    )
+    known = np.zeros(len(table), bool)
+    known[~unseen] = _some(rows % _KNOWN_ROWS_ONE_IN == 0, rows)
+    train, samples = ~unseen & ~known, Samples.of(table)
+    return Split(samples.only(train if train.any() else known), samples.only(unseen), samples.only(known))
 
 
 def _some(chosen: "pd.Series[bool]", hashes: "pd.Series[int]") -> "pd.Series[bool]":

@@ -64,7 +64,7 @@ def _schema_check(asset: dg.AssetsDefinition, schema: DataFrameSchema) -> dg.Ass
     @dg.asset_check(asset=asset, name="schema", blocking=True, description="Columns, types and ranges.")
     def check(table: pd.DataFrame) -> dg.AssetCheckResult:
         try:
-            schema.validate(table, lazy=True)
+            schema.validate(table, lazy=True, inplace=True)  # it changes nothing, and else would copy
         except SchemaErrors as errors:
             return dg.AssetCheckResult(
                 passed=False, metadata={"failures": records(errors.failure_cases.head(20).map(str))}

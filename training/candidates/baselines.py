@@ -12,6 +12,13 @@ from onnx_eta.training.candidates.base import SEED, Candidate
 from onnx_eta.training.encoding import split_inputs
 from onnx_eta.training.samples import Array, Samples
 
+_MOST_CELLS = 50_000  # a baseline can't win, so it gets no more time than the published 48,892 take
+
+
+def _examples(samples: Samples, target: str) -> tuple[Array, Array]:
+    cells, _ = samples.draw(_MOST_CELLS, SEED)
+    return samples.inputs_of(cells), samples.labels(target)[cells]
+
 
 class FlopsRate(Candidate):
     """FLOPs times a rate that depends only on the machine and the variant."""
@@ -20,8 +27,9 @@ class FlopsRate(Candidate):
 
     def _fit(self, samples: Samples, base: Candidate | None) -> None:
         self.parameters = {"alpha": 1.0}
-        log_flops, settings = self._read(torch.tensor(samples.inputs))
-        self._log_rate = Ridge(**self.parameters).fit(settings, samples.labels(self.target) - log_flops)
+        inputs, labels = _examples(samples, self.target)
+        log_flops, settings = self._read(torch.tensor(inputs))
+        self._log_rate = Ridge(**self.parameters).fit(settings, labels - log_flops)
 
     def _predict(self, inputs: Tensor) -> Array:
         log_flops, settings = self._read(inputs)
@@ -40,7 +48,7 @@ class Forest(Candidate):
     def _fit(self, samples: Samples, base: Candidate | None) -> None:
         self.parameters = {"n_estimators": 40, "min_samples_leaf": 2, "random_state": SEED}
         self._forest = RandomForestRegressor(**self.parameters, n_jobs=usable_cores())
-        self._forest.fit(samples.inputs, samples.labels(self.target)).set_params(n_jobs=1)
+        self._forest.fit(*_examples(samples, self.target)).set_params(n_jobs=1)
 
     def _predict(self, inputs: Tensor) -> Array:
         return np.asarray(self._forest.predict(inputs.numpy()))

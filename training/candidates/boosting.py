@@ -16,6 +16,7 @@ from onnx_eta.training.encoding import Encoded
 from onnx_eta.training.samples import Array, Samples
 
 _GRAPH_FEATURES = 128  # the summary and the operator counts; the rest costs time and gains nothing
+_MOST_CELLS = 80_000  # its time grows with these; the published runs have 48,892
 
 
 def _features(rows: Encoded) -> Tensor:
@@ -35,10 +36,11 @@ class CatBoost(Candidate):
             "border_count": 64,
             "rsm": 0.3,
         }
-        inputs = samples.inputs
+        cells, weights = samples.draw(_MOST_CELLS, SEED)
+        inputs = samples.inputs_of(cells)
         features = in_batches(lambda rows: _features(self.encoder(rows)), inputs)
-        residuals = samples.labels(self.target) - in_batches(self._start, inputs)
-        self._model = fit_catboost(features, residuals, samples.emphasis, self.parameters)
+        residuals = samples.labels(self.target)[cells] - in_batches(self._start, inputs)
+        self._model = fit_catboost(features, residuals, weights, self.parameters)
         self.module = _Correction(ObliviousTrees(self._model), from_roofline=not self.is_ratio)
 
     def _start(self, inputs: Tensor) -> Tensor:

@@ -87,8 +87,14 @@ class _Corrected(nn.Module):
         self.register_buffer("coefficients", coefficients)
 
     def forward(self, rows: Encoded) -> Tensor:
-        by_setting = _graph_kernel(rows.graph, self.graphs) @ self.coefficients
-        corrected: Tensor = self.base(rows) + (by_setting * _setting_kernel(rows.setting, self.settings)).sum(
-            1
-        )
+        if torch.compiler.is_exporting():
+            by_setting = self._recalled(rows.graph)
+        else:  # a graph's cells come together, and meeting every anchor is most of the work
+            graphs, position = rows.graph.unique_consecutive(return_inverse=True, dim=0)
+            by_setting = self._recalled(graphs)[position]
+        correction = (by_setting * _setting_kernel(rows.setting, self.settings)).sum(1)
+        corrected: Tensor = self.base(rows) + correction
         return corrected
+
+    def _recalled(self, graphs: Tensor) -> Tensor:
+        return _graph_kernel(graphs, self.graphs) @ self.coefficients
