@@ -4,8 +4,7 @@ import pandas as pd
 from filelock import FileLock
 
 from onnx_eta.collection.parquet_files import as_parquet, joined, read_table
-from onnx_eta.collection.retirements import is_among
-from onnx_eta.collection.runs import RUN_COLUMNS, Runs, short_digest
+from onnx_eta.collection.runs import RUN_COLUMNS, Runs, is_among, short_digest
 from onnx_eta.collection.storage import Batch, Storage
 from onnx_eta.home import Home
 

@@ -5,7 +5,7 @@ from pathlib import Path
 from onnx_eta.collection.import_report import ImportReport
 from onnx_eta.collection.imported_runs import identify
 from onnx_eta.collection.reading import read_runs
-from onnx_eta.collection.retirements import is_among
+from onnx_eta.collection.runs import is_among
 from onnx_eta.collection.store import RunStore
 from onnx_eta.features.model_names import base_model_of
 from onnx_eta.features.tables import is_steady
@@ -22,7 +22,7 @@ def import_into(store: RunStore, location: str | Path) -> ImportReport:
         retried=reading.retried,
         kept=len(rows),
         noisy=len(rows) - len(steady),
-        models=base_model_of(steady["model"]).nunique(),
+        models=base_model_of(steady["model"].drop_duplicates()).nunique(),
         added=store.add(reading.runs),
         retired=int(is_among(identify(rows), retired).sum()) if len(retired) else 0,
     )

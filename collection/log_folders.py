@@ -50,7 +50,7 @@ def read_log_folder(root: Path, source: str) -> Reading:
             "failed": done,
             "not run on the CPU": table.text("provider", optional=True).isin(["", "CPUExecutionProvider"]),
             "duplicates": ~models.where(done).duplicated(keep="last"),
-            f"not in {COUNTS_FILE}": models.isin(file_graphs.index),
+            f"not in {COUNTS_FILE}": models.map(file_graphs).notna(),
         }.items():
             dropped[reason] += int((usable & ~passes).sum())
             usable &= passes

@@ -8,6 +8,7 @@ from collections.abc import Collection
 import pandas as pd
 
 from onnx_eta.collection.parquet_files import as_parquet, joined, read_table
+from onnx_eta.collection.runs import is_among
 from onnx_eta.collection.storage import Storage
 
 _FOLDER, _FILE = "retirements", "runs.parquet"
@@ -46,8 +47,3 @@ class Retirements:
             found = table.merge(read_table(self._storage, batch, _FILE), "left", _KEY, indicator=True)
             table = table[(found["_merge"] == "left_only").to_numpy()]
         return table
-
-
-def is_among(ids: "pd.Series[str]", others: Collection[str]) -> "pd.Series[bool]":
-    """pandas' `isin` for text takes seconds if the `others` are many."""
-    return ids.astype(object).isin(pd.Index(others, dtype=object))

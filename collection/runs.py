@@ -1,6 +1,7 @@
 """Measured runs in the form that every importer gives and the store keeps."""
 
 import hashlib
+from collections.abc import Collection
 from dataclasses import dataclass, field
 
 import pandas as pd
@@ -40,6 +41,11 @@ def checked_times(table: Table, numbers: pd.DataFrame) -> pd.DataFrame:
     return times
 
 
+def is_among(names: "pd.Series[str]", others: Collection[str]) -> "pd.Series[bool]":
+    """pandas' `isin` for text takes seconds if the `others` are many."""
+    return names.astype(object).isin(pd.Index(others, dtype=object))
+
+
 def short_digest(text: str) -> str:
     return hashlib.sha256(text.encode()).hexdigest()[:16]
 
@@ -62,8 +68,12 @@ def assemble(rows: pd.DataFrame, files: pd.DataFrame) -> Runs:
     basic_graphs = (
         basic["file_graph"].groupby(base_model_of(basic["model"])).first().drop(ambiguous, errors="ignore")
     )
-    graph = base_model_of(rows["model"]).map(basic_graphs).astype(str).fillna(rows["file_graph"])
-    rows = rows.assign(graph=graph, variant=variant_of(rows["model"]))[RUN_COLUMNS].reset_index(drop=True)
+    position, names = rows["model"].factorize()  # far fewer than the rows
+    models = names.to_series()
+    named = {"graph": base_model_of(models).map(basic_graphs).astype(str), "variant": variant_of(models)}
+    rows = rows.assign(**{column: each.array[position] for column, each in named.items()})
+    rows = rows.assign(graph=rows["graph"].fillna(rows["file_graph"]))[RUN_COLUMNS].reset_index(drop=True)
     rows = rows.astype(dict.fromkeys(SPEC_COLUMNS, float)).assign(machine="")
     graphs = files.drop_duplicates("file_graph").set_index("file_graph")[GRAPH_COLUMNS].rename_axis("graph")
-    return Runs(rows, graphs[graphs.index.isin(rows["graph"]) | graphs.index.isin(rows["file_graph"])])
+    mentioned = pd.concat([rows["graph"], rows["file_graph"]]).drop_duplicates()
+    return Runs(rows, graphs[is_among(graphs.index.to_series(), mentioned)])

@@ -6,8 +6,8 @@ from onnx_eta.collection.imported_runs import ImportedRuns
 from onnx_eta.collection.measured_runs import MeasuredRuns
 from onnx_eta.collection.measuring_hosts import MeasuringHosts
 from onnx_eta.collection.operator_runs import FOLDER, OperatorRuns
-from onnx_eta.collection.retirements import Retirements, is_among
-from onnx_eta.collection.runs import RUN_COLUMNS, Runs, short_digest
+from onnx_eta.collection.retirements import Retirements
+from onnx_eta.collection.runs import RUN_COLUMNS, Runs, is_among, short_digest
 from onnx_eta.collection.storage import Storage
 from onnx_eta.features.profiles import MachineProfile
 from onnx_eta.home import Home

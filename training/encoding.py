@@ -1,5 +1,6 @@
 """Raw features to what the candidates read. The same module runs in training and in the exported file."""
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import torch
@@ -71,8 +72,17 @@ class Encoder(nn.Module):
 
     def forward(self, inputs: Tensor) -> Encoded:
         graph, setting = split_inputs(inputs)
-        log_times = roofline.log_times(graph) + roofline.log_slowdowns(setting)
-        return Encoded(self.graph(graph), self.setting(setting), log_times.float())
+        log_times = per_graph(roofline.log_times, graph) + roofline.log_slowdowns(setting)
+        return Encoded(per_graph(self.graph, graph), self.setting(setting), log_times.float())
+
+
+def per_graph(function: Callable[[Tensor], Tensor], graphs: Tensor, dim: int = 0) -> Tensor:
+    """`function(graphs)`, whose rows are along `dim`. A graph's cells come together, and share the work."""
+    if torch.compiler.is_exporting():
+        return function(graphs)
+    is_new = torch.ones(len(graphs), dtype=torch.bool)
+    is_new[1:] = (graphs[1:] != graphs[:-1]).any(1)
+    return function(graphs[is_new]).index_select(dim, is_new.cumsum(0) - 1)
 
 
 def split_inputs(inputs: Tensor) -> tuple[Tensor, Tensor]:

@@ -5,7 +5,7 @@ from torch import Tensor, nn
 
 from onnx_eta.features.columns import CPU_COLUMNS, VARIANTS
 from onnx_eta.training import roofline
-from onnx_eta.training.encoding import Encoder, distances, split_inputs
+from onnx_eta.training.encoding import Encoder, distances, per_graph, split_inputs
 from onnx_eta.training.samples import CATEGORIES, SETTING_COLUMNS, THREADS, Samples
 
 _CPU = [SETTING_COLUMNS.index(column) for column in CPU_COLUMNS]
@@ -52,7 +52,8 @@ class Familiarity(nn.Module):
         """To the nearest graph that was trained on: on this CPU, if that is a known one."""
         measured_here = (self._same_cpu(split_inputs(inputs)[1]).float() @ self.measured_on).clamp(max=1)
         elsewhere = measured_here.amax(1, keepdim=True) - measured_here
-        return (distances(encoded_graph, self.graphs) + _OUT_OF_REACH * elsewhere).amin(1)
+        apart = per_graph(lambda graphs: distances(graphs, self.graphs), encoded_graph)
+        return (apart + _OUT_OF_REACH * elsewhere).amin(1)
 
     def _same_cpu(self, setting: Tensor) -> Tensor:
         """For each row, a one at each setting of training that had its CPU."""

@@ -205,7 +205,9 @@ def test_runs_that_do_not_fit_are_refused_whole(request, full, tiny, tmp_path, m
 @pytest.mark.parametrize("command", [["models", "promote", 2], ["train"]], ids=["promote", "train"])
 def test_a_full_disk_leaves_the_champion(with_champion, small_disk, tiny, monkeypatch, command):
     assert_promotion_works(1)
-    shutil.copytree(with_champion.root, small_disk / "home", ignore=shutil.ignore_patterns("cache", "mlflow-*"))
+    shutil.copytree(
+        with_champion.root, small_disk / "home", ignore=shutil.ignore_patterns("cache", "mlflow-*")
+    )
     monkeypatch.setenv("ONNX_ETA_HOME", str(small_disk / "home"))
     champion, outcomes = Home.current().champion.read_bytes(), []
     for room_kb in (0, 200):

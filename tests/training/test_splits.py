@@ -1,6 +1,9 @@
+import numpy as np
+import pandas as pd
 import pytest
 
 from onnx_eta import InputError
+from onnx_eta.training.samples import Samples
 from onnx_eta.training.splits import validation_split
 
 
@@ -26,3 +29,20 @@ def test_two_architectures_are_enough_and_one_is_not(table):
     assert len(split.train.rows) == len(split.unseen.rows) == 1
     with pytest.raises(InputError, match="at least two architectures"):
         validation_split(table[:16])
+
+
+def test_a_part_of_the_samples_is_the_samples_of_that_part(table):
+    chosen = np.random.default_rng(0).random(len(table)) < 0.02
+    part, expected = Samples.of(table).only(chosen), Samples.of(table[chosen])
+    assert part.rows.equals(expected.rows)
+    for name in ("graphs", "settings", "graph", "setting"):
+        np.testing.assert_array_equal(getattr(part, name), getattr(expected, name))
+
+
+def test_a_draw_of_cells_keeps_a_users_own_and_stands_for_the_rest(table):
+    own = table[:4].assign(float32_gmacs=50.0)
+    samples = Samples.of(pd.concat([table, own]))
+    cells, weights = samples.draw(200, seed=0)
+    assert len(cells) == 200 and set(samples.rows["cell"][-4:]) <= set(cells)
+    assert weights.sum() == pytest.approx(samples.emphasis.sum(), rel=0.15)
+    np.testing.assert_array_equal(samples.draw(len(samples.graph), seed=0)[1], samples.emphasis)

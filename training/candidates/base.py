@@ -64,6 +64,4 @@ def _one_torch_thread() -> Iterator[None]:
 def in_batches(function: Callable[[Tensor], Tensor | Array], inputs: Array) -> Array:
     batches = np.split(inputs, range(_BATCH_ROWS, len(inputs), _BATCH_ROWS))
     with torch.no_grad(), _one_torch_thread():
-        return np.concatenate(
-            [np.asarray(function(torch.tensor(rows)), float) for rows in batches]
-        )
+        return np.concatenate([np.asarray(function(torch.tensor(rows)), float) for rows in batches])

@@ -11,7 +11,7 @@ from scipy.sparse.linalg import LinearOperator, cg
 from torch import Tensor, nn
 
 from onnx_eta.training.candidates.base import Candidate
-from onnx_eta.training.encoding import Encoded, distances
+from onnx_eta.training.encoding import Encoded, distances, per_graph
 from onnx_eta.training.samples import Array, Samples
 
 _RELATIVE_DISTANCE = 0.5
@@ -87,11 +87,7 @@ class _Corrected(nn.Module):
         self.register_buffer("coefficients", coefficients)
 
     def forward(self, rows: Encoded) -> Tensor:
-        if torch.compiler.is_exporting():
-            by_setting = self._recalled(rows.graph)
-        else:  # a graph's cells come together, and meeting every anchor is most of the work
-            graphs, position = rows.graph.unique_consecutive(return_inverse=True, dim=0)
-            by_setting = self._recalled(graphs)[position]
+        by_setting = per_graph(self._recalled, rows.graph)
         correction = (by_setting * _setting_kernel(rows.setting, self.settings)).sum(1)
         corrected: Tensor = self.base(rows) + correction
         return corrected

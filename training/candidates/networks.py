@@ -5,7 +5,7 @@ from functools import partial
 import torch
 from torch import Tensor, nn
 
-from onnx_eta.training.encoding import Encoded
+from onnx_eta.training.encoding import Encoded, per_graph
 
 _SETTING_WIDTH = 48
 _LOG_LIMIT = 25.0  # keeps exp finite, in training and for wild inputs
@@ -64,14 +64,13 @@ class AdditiveEnsemble(nn.Module):
             linear(_SETTING_WIDTH, outputs, gain=0.5),
         )
 
-    def _towers(self, graphs: Tensor, settings: Tensor) -> tuple[Tensor, Tensor]:
+    def _by_term(self, *towers: Tensor) -> list[Tensor]:
         """Each is members x rows x terms x (an offset, then the factors)."""
-        by_graph, by_setting = self.graph_tower(graphs), self.setting_tower(settings)
-        return by_graph.unflatten(2, (self.terms, -1)), by_setting.unflatten(2, (self.terms, -1))
+        return [tower.unflatten(2, (self.terms, -1)) for tower in towers]
 
     def grid(self, graphs: Tensor, log_times: Tensor, settings: Tensor, log_slowdowns: Tensor) -> Tensor:
         """Each member's answer for each of its own graphs on each setting."""
-        by_graph, by_setting = self._towers(graphs, settings)
+        by_graph, by_setting = self._by_term(self.graph_tower(graphs), self.setting_tower(settings))
         # With its offset beside a one on each side, a single product gives both offsets and the factors.
         ones = torch.ones(())
         left = [
@@ -87,7 +86,9 @@ class AdditiveEnsemble(nn.Module):
         return _log_total(torch.cat(left, 3).transpose(1, 2) @ torch.cat(right, 3).permute(0, 2, 3, 1), 1)
 
     def forward(self, rows: Encoded) -> Tensor:
-        by_graph, by_setting = self._towers(rows.graph, rows.setting)
+        by_graph, by_setting = self._by_term(
+            per_graph(self.graph_tower, rows.graph, 1), self.setting_tower(rows.setting)
+        )
         logs = by_graph[..., 0] + by_setting[..., 0] + (by_graph[..., 1:] * by_setting[..., 1:]).sum(3)
         # A ratio has a single term, and no roofline to start from.
         return _log_total(logs + rows.log_times if self.terms > 1 else logs, 2).mean(0)
