@@ -1,6 +1,5 @@
 """A fleet's worker, and a whole fleet on this host."""
 
-import os
 import secrets
 import shlex
 import sys
@@ -24,22 +23,14 @@ _TRAINER, _OTHER = "large", "small"
 def worker(machine_type: str | None = None, *, trains: bool = False) -> Servers:
     """Take a fleet's steps on this host: those for its machine type, and with `trains` the training."""
     require_pipeline_extra()
-    from onnx_eta.orchestration.connections import require_broker, require_database
+    from onnx_eta.orchestration.connections import require_broker, require_database, require_shared_state
     from onnx_eta.orchestration.placement import TRAINING, checked_type
 
     queues = [checked_type(machine_type, "the arguments")] if machine_type else []
     queues += [TRAINING] if trains else []
     if not queues:
         raise InputError("Give this host's MACHINE_TYPE, or --trains, or both.")
-    if not Home.current().store:
-        raise InputError(
-            "A worker needs ONNX_ETA_STORE, or its runs would stay in its home. Set it to a URL."
-        )
-    if not os.environ.get("MLFLOW_TRACKING_URI", "").startswith(("http://", "https://")):
-        raise InputError(
-            "A worker needs MLFLOW_TRACKING_URI, or its predictors would stay in its home. "
-            "Set it to the http or https URL of the fleet's MLflow server."
-        )
+    require_shared_state(Home.current())
     with require_broker() as broker, ExitStack() as until_started:
         require_database()
         servers = until_started.enter_context(Servers())

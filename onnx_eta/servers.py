@@ -192,13 +192,14 @@ def ui(*, dagster_port: int = 3000, mlflow_port: int = 5000) -> Servers:
     """Dagster's page, with its daemon, and MLflow's. With a fleet's settings, this is the fleet's head."""
     require_pipeline_extra()
     from onnx_eta.orchestration import placement
-    from onnx_eta.orchestration.connections import require_broker
+    from onnx_eta.orchestration.connections import require_broker, require_shared_state
     from onnx_eta.orchestration.instance import dagster_home
     from onnx_eta.registry.connection import tracking_uri
 
     home = Home.current()
     if placement.is_fleet():
         placement.measuring_hosts()
+        require_shared_state(home)
         require_broker().close()
     with ExitStack() as until_started:
         servers = until_started.enter_context(Servers())

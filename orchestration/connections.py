@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 from urllib.parse import urlsplit
 
 from onnx_eta.errors import InputError, OnnxEtaError
+from onnx_eta.home import Home
 from onnx_eta.orchestration.placement import BROKER, DATABASE
 
 if TYPE_CHECKING:
@@ -22,6 +23,18 @@ def require_fleet_extra() -> None:
                 f"This needs the fleet extra ({module} is not installed). "
                 'In the checkout, run: pip install ".[fleet]"'
             )
+
+
+def require_shared_state(home: Home) -> None:
+    """Without these two, what a host makes would stay in its own home."""
+    if not home.store:
+        raise InputError(
+            "A fleet needs ONNX_ETA_STORE. Set it to the URL of a run store that all hosts reach."
+        )
+    if not os.environ.get("MLFLOW_TRACKING_URI", "").startswith(("http://", "https://")):
+        raise InputError(
+            "A fleet needs MLFLOW_TRACKING_URI. Set it to the http or https URL of its MLflow server."
+        )
 
 
 def require_broker() -> "Redis":

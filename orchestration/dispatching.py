@@ -82,10 +82,13 @@ class _FleetExecutor(CeleryExecutor):
         warnings.filterwarnings("ignore", "Task name 'execute_plan'")  # Dagster declares it for each step
         # Dagster reads this tag from steps only.
         self.config_source.task_default_queue = plan_context.dagster_run.tags.get(QUEUE_TAG, TRAINING)
+        # Steps are sent in the order that one process would take them in. Redis reads priorities backwards.
+        for each in execution_plan.steps:
+            each.tags["dagster-celery/priority"] = each.tags.get("dagster/priority", "0")
 
-        def deliver(app: Any, context: Any, step: Any, queue: str, *details: Any) -> Delivery:
+        def deliver(app: Any, context: Any, step: Any, queue: str, _priority: int, known: Any) -> Delivery:
             def send(to: str) -> AsyncResult:
-                return _submit_task(app, context, step, to, *details)
+                return _submit_task(app, context, step, to, 0, known)
 
             delivery = Delivery(broker, queue, send, context.for_step(step).log.warning)
             delivery.ready()  # sends it now, and not a tick later

@@ -125,7 +125,7 @@ def collect(page, machine_type, seed):
 def finished(instance, run_id):
     eventually(lambda: instance.get_run_by_id(run_id).is_finished, 1200)
     run = instance.get_run_by_id(run_id)
-    assert run.is_success, [entry.message for entry in instance.all_logs(run_id)]
+    assert run.is_success, onnx_eta.status().problems
     return run
 
 

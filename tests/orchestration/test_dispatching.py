@@ -54,15 +54,20 @@ def diary(tmp_path):
 
 
 @pytest.fixture
-def execute(tmp_path, diary):
+def instance(tmp_path):
+    (tmp_path / "dagster").mkdir()
+    with dg.DagsterInstance.from_config(str(tmp_path / "dagster")) as instance:
+        yield instance
+
+
+@pytest.fixture
+def execute(instance, diary):
     def execute(queue=None, **fate):
         config = {"ops": {"fragile": {"config": {"diary": str(diary), **fate}}}}
         tags = {QUEUE_TAG: queue} if queue else {}
         return dg.execute_job(dg.reconstructable(fragile_job), instance, config, tags)
 
-    (tmp_path / "dagster").mkdir()
-    with dg.DagsterInstance.from_config(str(tmp_path / "dagster")) as instance:
-        yield execute
+    return execute
 
 
 def home_of(result):
@@ -74,11 +79,16 @@ def cause_of(result):
     return result.get_run_failure_event().event_specific_data.error.message
 
 
-def test_a_run_keeps_to_its_queue_and_without_one_goes_to_the_trainer(start_worker, execute, tmp_path):
+def test_a_run_keeps_to_its_queue_and_without_one_goes_to_the_trainer(
+    start_worker, execute, instance, tmp_path
+):
     start_worker("training", "trainer")
     start_worker("arm", "other")
     assert home_of(execute("arm")) == str(tmp_path / "other")
-    assert home_of(execute()) == str(tmp_path / "trainer")
+    result = execute()
+    assert home_of(result) == str(tmp_path / "trainer")
+    ended = instance.all_logs(result.run_id, dg.DagsterEventType.STEP_SUCCESS)
+    assert [entry.step_key for entry in ended] == ["fragile", "urgent", "follower"]
 
 
 def test_a_step_that_kills_its_process_is_tried_three_times(start_worker, execute, diary):

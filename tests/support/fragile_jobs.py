@@ -35,9 +35,14 @@ def follower(fragile: str) -> dg.MaterializeResult[None]:
     return dg.MaterializeResult(metadata={"home": fragile})
 
 
+@dg.asset(deps=[fragile], op_tags={"dagster/priority": 1})
+def urgent() -> None:
+    pass
+
+
 def fragile_job():
     definitions = dg.Definitions(
-        assets=[fragile, follower],
+        assets=[fragile, follower, urgent],
         jobs=[dg.define_asset_job("fragile_job")],
         resources={"io_manager": results_in_home},
         executor=fleet_executor,
