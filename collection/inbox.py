@@ -4,8 +4,10 @@ A file stays where it was dropped until what it holds is stored, and storing it 
 that is interrupted at any moment can be done again.
 """
 
+import errno
 import glob
 import hashlib
+import os
 import shutil
 import time
 from collections.abc import Iterable, Iterator
@@ -17,6 +19,7 @@ from typing import Literal
 
 from onnx_eta.collection import unfinished
 from onnx_eta.collection.upkeep import Upkeep
+from onnx_eta.errors import InputError
 from onnx_eta.home import Home
 
 Tray = Literal["models", "runs"]
@@ -79,10 +82,16 @@ class Inbox:
         if reason:
             note = folder / f"{arrival.path.name[:50]}{_REASON}"
             note.write_text(reason + "\n", "utf-8", "backslashreplace")
-        for file in (arrival.path, *arrival.data):
+        try:
+            _move(arrival.path, folder / arrival.path.name)
+        except PermissionError:
+            if not os.path.lexists(folder / arrival.path.name):
+                shutil.rmtree(folder)
+            raise InputError(f"{arrival.path} can't be moved. Let this user write to its folder.") from None
+        for file in arrival.data:
             target = folder / file.relative_to(arrival.path.parent)
             target.parent.mkdir(parents=True, exist_ok=True)
-            (shutil.copy2 if file in shared else shutil.move)(file, target)
+            (shutil.copy2 if file in shared else _move)(file, target)
         folder.touch()
 
     def set_aside(self) -> dict[Path, str]:
@@ -114,7 +123,7 @@ class Inbox:
     def _runs(self) -> Iterator[tuple[Path, tuple[Path, ...], str]]:
         for path in self._listed("runs", "*"):
             cut_short = False
-            with suppress(OSError):  # reading it will give the reason
+            with suppress(Exception):  # no file may stop the sensor, and its job will give the reason
                 cut_short = (path.is_file() or path.is_dir()) and unfinished.runs_may_be_cut_short(path)
             yield path, (), "it may not be whole" * cut_short
 
@@ -126,7 +135,7 @@ class Inbox:
         for path in filter(is_model, files):
             named: Iterable[Path] = ()
             cut_short = False
-            with suppress(OSError):
+            with suppress(Exception):
                 named, cut_short = unfinished.model_parts(path) if path.is_file() else ((), False)
             data = tuple(file for file in files if file in named and file.is_relative_to(path.parent))
             unclaimed -= set(data)
@@ -149,12 +158,22 @@ class Inbox:
         is_free = not any((self.root / tray / path.name).exists() for path in entries)
         if max(written, default=0) > folder.stat().st_mtime_ns and is_free:
             for path in entries:
-                shutil.move(path, self.root / tray / path.name)
+                _move(path, self.root / tray / path.name)
             shutil.rmtree(folder)
 
 
 def is_model(path: Path) -> bool:
     return path.suffix.lower() == ".onnx"
+
+
+def _move(path: Path, target: Path) -> None:
+    """`shutil.move` alone would copy whatever it may not rename, at every tick."""
+    try:
+        path.rename(target)
+    except OSError as error:
+        if error.errno != errno.EXDEV:
+            raise
+        shutil.move(path, target)
 
 
 def _state(paths: list[Path]) -> tuple[int, int]:

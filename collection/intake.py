@@ -3,6 +3,7 @@
 A fault of the file is its verdict. A fault of the store is raised, so that the file stays and is tried again.
 """
 
+import errno
 import logging
 from collections.abc import Sequence
 
@@ -37,8 +38,12 @@ def import_runs(home: Home, arrivals: Sequence[Arrival]) -> dict[str, str]:
 def _import(store: RunStore, arrival: Arrival) -> str:
     try:
         reading = read_runs(arrival.path)
-    except (InputError, PermissionError) as error:
+    except InputError as error:
         return str(error)
+    except Exception as error:  # each format's library has errors of its own
+        if getattr(error, "errno", None) not in (None, errno.EACCES):
+            raise  # the disk's fault, or the network's
+        return f"It can't be read ({error}). Check its permissions, or copy it again."
     log.info("Added %d runs from %s", store.add(reading.runs), arrival.name)
     return ""
 

@@ -3,9 +3,9 @@
 import os
 import tarfile
 import zipfile
-import zlib
 from collections.abc import Iterator
 from contextlib import suppress
+from functools import lru_cache
 from pathlib import Path
 
 import onnx
@@ -15,6 +15,7 @@ from onnx_eta.errors import InputError
 from onnx_eta.features.reading.loading import load_model
 
 TEMPORARY_ENDINGS = (".part", ".partial", ".filepart", ".tmp", ".temp", ".crdownload", ".aria2", "~")
+_FILES_REMEMBERED = 2**14
 _LARGEST_CHECKED_BYTES = 2**28  # a sensor has a minute, and a tar archive must be read to its end
 
 
@@ -28,19 +29,11 @@ def open_for_writing() -> set[Path]:
     return {Path(file.path) for file in files if getattr(file, "mode", "r") != "r"}
 
 
-def model_parts(path: Path) -> tuple[dict[Path, int], bool]:
-    """The files of external data, each with its least size, and whether anything looks cut short."""
-    try:
-        model = load_model(path)
-    except InputError:
-        return {}, _start(path)[:1] in (b"", b"\0", b"\x08")  # every model starts with its IR version
-    sizes: dict[Path, int] = {}
-    for tensor in _tensors(model.graph):
-        if place := {entry.key: entry.value for entry in tensor.external_data}:
-            file = Path(os.path.normpath(path.parent / place.get("location", "")))
-            end = sum(int(place[key]) for key in ("offset", "length") if place.get(key, "").isdecimal())
-            sizes[file] = max(sizes.get(file, 1), end)
-    return sizes, any(not file.is_file() or file.stat().st_size < size for file, size in sizes.items())
+def model_parts(path: Path) -> tuple[set[Path], bool]:
+    """The files of its external data, and whether anything looks cut short."""
+    if (sizes := _external_sizes(path, _version(path))) is None:
+        return set(), _start(path)[:1] in (b"", b"\0", b"\x08")  # every model starts with its IR version
+    return set(sizes), any(not file.is_file() or file.stat().st_size < size for file, size in sizes.items())
 
 
 def runs_may_be_cut_short(path: Path) -> bool:
@@ -53,7 +46,7 @@ def runs_may_be_cut_short(path: Path) -> bool:
     if suffix == ".zip":
         return start.startswith(b"PK") and not zipfile.is_zipfile(path)
     if suffix in (".tar", ".tgz", ".gz", ".bz2", ".xz"):
-        return path.stat().st_size > _LARGEST_CHECKED_BYTES or not _is_whole_tar(path)
+        return path.stat().st_size > _LARGEST_CHECKED_BYTES or not _is_whole_tar(path, _version(path))
     with path.open("rb") as file:
         file.seek(-4, os.SEEK_END)
         end = file.read()
@@ -67,8 +60,30 @@ def _start(path: Path) -> bytes:
         return file.read(4)
 
 
-def _is_whole_tar(path: Path) -> bool:
-    with suppress(tarfile.TarError, EOFError, OSError, zlib.error), tarfile.open(path) as tar:
+def _version(path: Path) -> tuple[int, int]:
+    """A sensor looks at a waiting file again and again, and reads it only when this has changed."""
+    return (found := path.stat()).st_ctime_ns, found.st_size
+
+
+@lru_cache(_FILES_REMEMBERED)
+def _external_sizes(path: Path, version: object) -> dict[Path, int] | None:
+    """The least size of each file of data, or None if the model does not parse."""
+    try:
+        model = load_model(path)
+    except InputError:
+        return None
+    sizes: dict[Path, int] = {}
+    for tensor in _tensors(model.graph):
+        if place := {entry.key: entry.value for entry in tensor.external_data}:
+            file = Path(os.path.normpath(path.parent / place.get("location", "")))
+            end = int(place.get("offset", 0)) + int(place.get("length", 0))
+            sizes[file] = max(sizes.get(file, 1), end)
+    return sizes
+
+
+@lru_cache(_FILES_REMEMBERED)
+def _is_whole_tar(path: Path, version: object) -> bool:
+    with suppress(tarfile.TarError, EOFError), tarfile.open(path) as tar:
         for _ in tar:
             if tar.offset > 16 * _LARGEST_CHECKED_BYTES:
                 return False

@@ -13,7 +13,7 @@ from onnx_eta.errors import InputError
 from onnx_eta.features.machines import local_profile
 from onnx_eta.home import Home
 from onnx_eta.orchestration.calibrations import champion_of
-from onnx_eta.orchestration.configs import ArrivalsConfig, SweepConfig
+from onnx_eta.orchestration.configs import ArrivalsConfig, ModelArrivalsConfig
 from onnx_eta.orchestration.placement import host_of
 
 log = logging.getLogger(__name__)
@@ -33,8 +33,8 @@ def check_canaries(context: dg.OpExecutionContext) -> dg.Output[None]:
 
 
 @dg.op(out=dg.Out(dg.Nothing), pool="measuring")
-def measure_arrivals(config: ArrivalsConfig) -> dg.Output[None]:
-    settings, _ = SweepConfig().settings()
+def measure_arrivals(config: ModelArrivalsConfig) -> dg.Output[None]:
+    settings, _ = config.settings()
     verdicts = intake.measure_models(Home.current(), _arrivals(config, "models"), settings)
     return dg.Output(None, metadata={VERDICTS: verdicts})
 

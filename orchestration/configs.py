@@ -55,3 +55,7 @@ class CalibrationConfig(dg.Config):
 class ArrivalsConfig(dg.Config):
     inbox: str = Field("", description="The folder that the sensor watches.")
     keys: list[str] = Field([], description="Which of its files, as the sensor saw them.")
+
+
+class ModelArrivalsConfig(ArrivalsConfig, SweepConfig):
+    pass

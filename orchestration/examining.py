@@ -86,11 +86,13 @@ def _calibrated_machines(home: Home) -> list[MachineProfile]:
 
 
 def _add_drift(home: Home, status: Status) -> None:
+    stale = {each.host: each for each in outdated(home)}
     for host, check in latest_checks(home).items():
         if check:
             changes = {name.partition("@")[0]: round(change, 4) for name, change in check.changes.items()}
-            status.canaries.append(CanaryCheck(host, check.verdict, check.at, changes))
-    for each in outdated(home):
+            verdict = "to get a new reference" if check.drifted_at and host not in stale else check.verdict
+            status.canaries.append(CanaryCheck(host, verdict, check.at, changes))
+    for each in stale.values():
         where = "" if each.host == LOCAL else f" on a host of the type {each.host}"
         remedy = f"A running daemon calibrates it again. Otherwise run `onnx-eta calibrate`{where}."
         status.problems.append(Problem("drift", each.key, each.cause, remedy))

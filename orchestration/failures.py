@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 import dagster as dg
 from dagster._core.scheduler.instigation import InstigatorType, TickStatus
-from dagster._utils.error import SerializableErrorInfo
+from dagster_shared.error import SerializableErrorInfo
 
 from onnx_eta.features.profile_store import LOCAL
 from onnx_eta.orchestration.placement import TRAINING, host_of, measuring_hosts
@@ -60,7 +60,7 @@ def failed_jobs(instance: dg.DagsterInstance) -> Iterator[Problem]:
 
 def failing_automation(instance: dg.DagsterInstance) -> Iterator[Problem]:
     """One failed tick of a sensor is let pass: stopping the daemon can cause it, and the next is near."""
-    latest = {}
+    latest: dict[str, tuple[float, SerializableErrorInfo | None]] = {}
     for state in instance.all_instigator_state():
         count = 2 if state.instigator_type == InstigatorType.SENSOR else 1
         ended = [TickStatus.SUCCESS, TickStatus.SKIPPED, TickStatus.FAILURE]
@@ -91,7 +91,8 @@ def _latest(
     instance: dg.DagsterInstance, job: str, statuses: list[dg.DagsterRunStatus] | None = None
 ) -> dict[str, dg.RunRecord]:
     """By host. A type of machine that has left the fleet has no say."""
-    hosts, latest = {LOCAL, TRAINING, *measuring_hosts()}, {}
+    hosts = {LOCAL, TRAINING, *measuring_hosts()}
+    latest: dict[str, dg.RunRecord] = {}
     for record in instance.get_run_records(
         dg.RunsFilter(job_name=job, statuses=statuses), limit=_RUNS_SEARCHED
     ):

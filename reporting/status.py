@@ -81,7 +81,7 @@ def describe_status(status: Status) -> str:
         "\n".join(map(str, status.problems)) or "No problems.",
         f"daemon: {daemon}" + f"\ninbox: {status.inbox}" * bool(status.inbox),
         champions and table(["champion", "version", "trained"], champions, text_columns=3),
-        jobs and table(["job", "host", "last run", ""], jobs, text_columns=4),
+        jobs and table(["job", "host", "last run", "when"], jobs, text_columns=4),
         canaries and table(["canaries on", "are", "timed", "largest change"], canaries, text_columns=3),
         _files("waiting", status.waiting),
         _files("set aside", status.set_aside),

@@ -153,6 +153,28 @@ def test_good_models_are_stored_once_and_each_bad_one_has_its_reason(home, inbox
     assert not reasons
 
 
+@pytest.mark.parametrize("kind", ["gztar", "bztar", "xztar", "zip"])
+def test_an_archive_that_is_damaged_inside_gets_a_verdict(home, inbox, ready, tmp_path, kind):
+    file = Path(
+        shutil.make_archive(inbox.root / "runs/r", kind, write_log_folder(tmp_path / "r", flat_table(9)))
+    )
+    content = file.read_bytes()
+    file.write_bytes(content[: len(content) // 2] + bytes(300) + content[len(content) // 2 + 300 :])
+    (verdict,) = intake.import_runs(home, list(ready(PATIENCE, "runs").values())).values()
+    assert "copy it again" in verdict
+
+
+def test_a_file_that_may_not_be_moved_is_named_and_not_copied(inbox, ready, monkeypatch):
+    def refuse(*_):
+        raise PermissionError  # root may move anything
+
+    (inbox.root / "runs/r.csv").write_text("a whole line\n")
+    monkeypatch.setattr(Path, "rename", refuse)
+    with pytest.raises(InputError, match=r"r\.csv can't be moved"):
+        inbox.file(ready(QUIET, "runs")["r.csv"], "bad")
+    assert ready(QUIET, "runs") and not list(inbox.root.glob("set-aside/*"))
+
+
 def test_a_fault_of_the_store_is_not_the_files(home, inbox, ready, monkeypatch):
     flat_table().to_csv(inbox.root / "runs/r.csv")
     monkeypatch.setenv("ONNX_ETA_STORE", str(inbox.root / "runs/r.csv"))

@@ -14,23 +14,48 @@ from made_up_runs import flat_table
 from unattended import chat_tool, record_canaries, register_calibration
 
 import onnx_eta
-from onnx_eta.collection.canaries import Canaries, time_canaries
+from onnx_eta.collection.canaries import time_canaries
 from onnx_eta.collection.store import RunStore
 from onnx_eta.orchestration.instance import open_instance
 
 pytestmark = pytest.mark.slow
 
-SOON = {
-    "CANARY_CRON": "* * * * *",
-    "RETRAIN_CRON": "* * * * *",
-    "SENSOR_SECONDS": "5",
-    "CANARY_SECONDS": "0.5",
-    "INBOX_QUIET_SECONDS": "1",
-}
+EACH_MINUTE = "* * * * *"
+
+
+@pytest.fixture
+def instance(home, monkeypatch):
+    settings = {
+        "SENSOR_SECONDS": 5,
+        "CANARY_SECONDS": 0.5,
+        "INBOX_QUIET_SECONDS": 1,
+        "INBOX_PATIENCE_SECONDS": 9999,
+    }
+    for name, value in settings.items():
+        monkeypatch.setenv(f"ONNX_ETA_{name}", str(value))
+    with open_instance(home) as instance:
+        yield instance
+
+
+def daemon():
+    return onnx_eta.ui(dagster_port=free_port(), mlflow_port=free_port())
 
 
 def soon(check):
     return eventually(check, seconds=900)
+
+
+def runs(instance, job, *statuses):
+    return instance.get_runs(dg.RunsFilter(job_name=job, statuses=statuses or None))
+
+
+def skip_reasons(instance, name, since):
+    return " ".join(
+        tick.skip_reason or ""
+        for state in instance.all_instigator_state()
+        if state.instigator_name == name
+        for tick in instance.get_ticks(state.instigator_origin_id, state.selector_id, after=since)
+    )
 
 
 def kill_with_children(pid):
@@ -39,68 +64,48 @@ def kill_with_children(pid):
             process.kill()
 
 
-def test_the_daemon_takes_in_files_retrains_once_and_recalibrates_after_drift(home, tmp_path, monkeypatch):
-    def runs(job, *statuses):
-        return instance.get_runs(dg.RunsFilter(job_name=job, statuses=statuses or None))
-
-    def skip_reasons(name, since):
-        return " ".join(
-            tick.skip_reason or ""
-            for state in instance.all_instigator_state()
-            if state.instigator_name == name
-            for tick in instance.get_ticks(state.instigator_origin_id, state.selector_id, after=since)
-        )
-
-    for name, value in SOON.items():
-        monkeypatch.setenv(f"ONNX_ETA_{name}", value)
+def test_the_daemon_takes_in_files_and_retrains_only_on_new_runs(home, instance, tmp_path, monkeypatch):
+    monkeypatch.setenv("ONNX_ETA_RETRAIN_CRON", EACH_MINUTE)
+    monkeypatch.setenv("ONNX_ETA_CANARY_CRON", EACH_MINUTE)
     models, tables = home.folder("inbox/models"), home.folder("inbox/runs")
     model = save_model(tmp_path, TINY).read_bytes()
     (models / "whole.onnx").write_bytes(model)
     (models / "half.onnx").write_bytes(model[:20])
     (models / "page.onnx").write_text("<html>")
     flat_table(6).to_csv(tables / "runs.csv")
+    with daemon():
+        soon(lambda: [each.name for each in [*tables.iterdir(), *models.iterdir()]] == ["half.onnx"])
+        stored_at = time.time()
+        soon(lambda: "as it was" in skip_reasons(instance, "weekly_retraining", since=stored_at))
+        status = onnx_eta.status()
 
-    with chat_tool() as chat, open_instance(home) as instance:
-        monkeypatch.setenv("ONNX_ETA_WEBHOOK", chat.url)
-        with onnx_eta.ui(dagster_port=free_port(), mlflow_port=free_port()):
-            soon(
-                lambda: (
-                    not list(tables.iterdir()) and [each.name for each in models.iterdir()] == ["half.onnx"]
-                )
-            )
-            assert set(RunStore(home).measured.for_training().rows["model"]) == {"whole.onnx"}
-            assert "web page" in next(home.root.glob("inbox/set-aside/*/page.onnx.reason.txt")).read_text()
-            stored_at = time.time()
-            soon(lambda: "as it was" in skip_reasons("weekly_retraining", since=stored_at))
-            assert home.champion.exists() and not runs("canaries") and not chat.messages
-            trainings = len(runs("train"))
-
-            # A machine that was once ten times as fast, and has had one slow night since.
-            record_canaries(home, 0.1, 0.1, 1, min_ms=time_canaries(0))
-            register_calibration(home)
-            (recalibration,) = soon(lambda: runs("calibrate", dg.DagsterRunStatus.STARTED))
-            assert Canaries(home).latest("local").verdict == "drifted"
-            soon(lambda: chat.messages)
-
-            start = soon(lambda: instance.all_logs(recalibration.run_id, dg.DagsterEventType.RUN_START))
-            kill_with_children(start[0].dagster_event.pid)
-            soon(lambda: runs("calibrate", dg.DagsterRunStatus.FAILURE) and len(chat.messages) > 1)
-            status = json.loads(command("status", "--json", status=1).stdout)
-            assert (len(runs("calibrate")), len(runs("train"))) == (1, trainings)
-
-    assert [each["kind"] for each in chat.messages] == ["drift", "failed job"]
-    assert [each["kind"] for each in status["problems"]] == ["failed job", "drift"]
-    assert "killed" in status["problems"][0]["cause"] and status["daemon_alive"]
-    assert [len(status[key]) for key in ("champions", "waiting", "set_aside")] == [2, 1, 1]
+    assert status.healthy and status.daemon_alive
+    assert {each.job for each in status.jobs} == {"inbox_models", "inbox_runs", "train"}
+    assert [each.name for each in status.champions] == ["onnx-eta-catalog"]
+    assert set(RunStore(home).measured.for_training().rows["model"]) == {"whole.onnx"}
+    assert {each.name for each in home.root.glob("inbox/done/*/*")} == {"whole.onnx", "runs.csv"}
+    assert ["web page" in each.reason for each in status.set_aside] == [True]
 
 
-def test_a_sensor_that_keeps_failing_is_a_problem_until_it_ticks_well(home, monkeypatch):
-    monkeypatch.setenv("ONNX_ETA_SENSOR_SECONDS", "5")
+def test_the_daemon_recalibrates_once_after_drift_and_tells_of_each_problem(home, instance, monkeypatch):
+    monkeypatch.setenv("ONNX_ETA_CANARY_CRON", EACH_MINUTE)
+    register_calibration(home)
+    # A machine that was once ten times as fast, and has had one slow night since.
+    record_canaries(home, 0.1, 0.1, 1, min_ms=time_canaries(0))
     (obstacle := home.folder("inbox") / "runs").touch()
-    with onnx_eta.ui(dagster_port=free_port(), mlflow_port=free_port()):
-        (problem,) = soon(lambda: onnx_eta.status().problems)
-        assert (problem.kind, problem.subject) == ("failing automation", "new_runs")
-        assert str(obstacle) in problem.cause
-        obstacle.unlink()
-        soon(lambda: onnx_eta.status().healthy)
-    assert not onnx_eta.status().jobs
+    with chat_tool() as chat:
+        monkeypatch.setenv("ONNX_ETA_WEBHOOK", chat.url)
+        with daemon():
+            (recalibration,) = soon(lambda: runs(instance, "calibrate", dg.DagsterRunStatus.STARTED))
+            (start,) = instance.all_logs(recalibration.run_id, dg.DagsterEventType.RUN_START)
+            kill_with_children(start.dagster_event.pid)
+            soon(lambda: len(chat.messages) >= 3)
+            obstacle.unlink()
+            soon(lambda: len(onnx_eta.status().problems) == 2)
+            status = json.loads(command("status", "--json", status=1).stdout)
+
+    told = {each["kind"]: each["text"] for each in chat.messages}
+    assert len(chat.messages) == 3 and len(runs(instance, "calibrate")) == 1
+    assert str(obstacle) in told["failing automation"] and "killed" in told["failed job"]
+    assert "canaries drifted" in told["drift"] and status["canaries"][0]["verdict"] == "drifted"
+    assert [each["kind"] for each in status["problems"]] == ["failed job", "drift"]
