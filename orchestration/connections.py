@@ -56,7 +56,7 @@ def require_broker() -> "Redis":
 
 def require_database() -> None:
     url, address = _setting(DATABASE, f"{POSTGRES}://USER:PASSWORD@HOST:5432/dagster", POSTGRES)
-    import psycopg2
+    import psycopg2  # type: ignore[import-untyped]
 
     try:
         psycopg2.connect(url.replace(POSTGRES, "postgresql", 1), connect_timeout=_CONNECT_SECONDS).close()

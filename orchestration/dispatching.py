@@ -1,4 +1,5 @@
 """Dagster's Celery executor, with two additions: a run keeps to one queue, and a lost step is sent again."""
+# mypy: allow-untyped-calls
 
 import os
 import time
@@ -81,7 +82,9 @@ class _FleetExecutor(CeleryExecutor):
         broker = require_broker()
         warnings.filterwarnings("ignore", "Task name 'execute_plan'")  # Dagster declares it for each step
         # Dagster reads this tag from steps only.
-        self.config_source.task_default_queue = plan_context.dagster_run.tags.get(QUEUE_TAG, TRAINING)
+        vars(self.config_source)["task_default_queue"] = plan_context.dagster_run.tags.get(
+            QUEUE_TAG, TRAINING
+        )
         # Steps are sent in the order that one process would take them in. Redis reads priorities backwards.
         for each in execution_plan.steps:
             each.tags["dagster-celery/priority"] = each.tags.get("dagster/priority", "0")

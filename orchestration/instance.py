@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 import dagster as dg
-import yaml
+import yaml  # type: ignore[import-untyped]
 
 from onnx_eta.errors import InputError
 from onnx_eta.home import Home, written_atomically

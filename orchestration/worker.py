@@ -1,4 +1,5 @@
 """A fleet's worker, as `python -m onnx_eta.orchestration.worker QUEUE...`: Celery's, holding its leases."""
+# mypy: allow-untyped-calls
 
 import logging
 import os

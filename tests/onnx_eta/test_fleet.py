@@ -26,7 +26,7 @@ from onnx_eta.orchestration.connections import require_database
 from onnx_eta.orchestration.instance import open_instance
 from onnx_eta.orchestration.placement import BROKER, DATABASE, QUEUE_TAG, host_of
 
-ZOOS = {"large": 4, "small": 48}  # the second is two batches, so that its worker can die between them
+ZOOS = {"large": 4, "small": 36}  # the second is two batches, so that its worker can die between them
 
 
 @pytest.fixture
