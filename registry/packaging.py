@@ -63,6 +63,7 @@ def save_following_model(folder: Path) -> None:
         mlflow.pyfunc.save_model(
             str(folder),
             python_model=str(_HERE / "following_model.py"),
-            # No signature: MLflow takes ten times as long to enforce 145 columns as the predictor to answer.
+            # It checks requests itself, in a small part of the time that enforcing a signature takes.
+            signature=False,
             pip_requirements=_requirements(),
         )

@@ -1,5 +1,7 @@
 """What a served predictor accepts."""
 
+import json
+from operator import itemgetter
 from typing import Any, NoReturn
 
 import numpy as np
@@ -7,8 +9,10 @@ import numpy.typing as npt
 import pandas as pd
 from mlflow.exceptions import MlflowException
 from mlflow.models import ModelSignature
+from mlflow.pyfunc import scoring_server
 from mlflow.types import ColSpec, DataType, Schema
 from mlflow.types.schema import Array
+from mlflow.utils.proto_json_utils import dataframe_from_parsed_json
 
 from onnx_eta.features.columns import (
     LARGEST_NUMBER,
@@ -22,94 +26,102 @@ from onnx_eta.features.hardware import provider_of
 from onnx_eta.registry.exported import NUMBERS, Batch
 
 MOST_ROWS = 100_000
-_OPTIONAL = OPERATOR_COLUMNS + PROBE_COLUMNS
-_REQUIRED = [name for name in NUMBERS + TEXT_INPUTS if name not in _OPTIONAL]
-_IS_OPTIONAL = np.isin(NUMBERS, _OPTIONAL)
+_ZEROS = dict.fromkeys(OPERATOR_COLUMNS + PROBE_COLUMNS, 0)
+_REQUIRED = {*NUMBERS, *TEXT_INPUTS} - _ZEROS.keys()
 _LEAST = np.where(np.isin(NUMBERS, SPEC_COLUMNS), np.finfo(float).tiny, 0)
+_number_cells = itemgetter(*NUMBERS)
 
 
 def signature(estimates: list[str]) -> ModelSignature:
     """An operator or a probe that a request leaves out is zero."""
-    inputs = [ColSpec("double", name, required=name not in _OPTIONAL) for name in NUMBERS]
+    inputs = [ColSpec("double", name, required=name in _REQUIRED) for name in NUMBERS]
     outputs = [*(ColSpec("double", name) for name in estimates), ColSpec(Array(DataType.string), "warnings")]
     return ModelSignature(
         Schema([*inputs, *(ColSpec("string", name) for name in TEXT_INPUTS)]), Schema([*outputs])
     )
 
 
-def checked_rows(request: object) -> Batch:
-    """It leaves pandas at once: a call to it costs as much as the whole check of an array."""
-    table = request if isinstance(request, pd.DataFrame) else _as_table(request)
-    if not 0 < len(table) <= MOST_ROWS:
-        _refuse(f"A request must have from 1 to {MOST_ROWS:,} rows, and this one has {len(table):,}.")
-    positions = {name: position for position, name in enumerate(table.columns.tolist())}
-    if missing := [name for name in _REQUIRED if name not in positions]:
-        _refuse(f"The request lacks {', '.join(missing)}. Give that in each row.")
-    cells = table.to_numpy(object)
-    vendors, variants = (_texts(cells[:, positions[name]], name) for name in TEXT_INPUTS)
-    for variant in set(variants) - set(VARIANTS):
-        _refuse(f"The variant {variant!r:.40} does not exist. Choose from {', '.join(VARIANTS)}.")
-    providers = {vendor: provider_of(vendor) for vendor in set(vendors)}
-    return Batch(
-        _numbers(cells, positions),
-        np.array([providers[vendor] for vendor in vendors], object),
-        np.array(variants, object),
-    )
+class _Records(list[Any]):
+    def __repr__(self) -> str:
+        """MLflow quotes the request in an error."""
+        return f"{len(self):,} rows"
 
 
-def _as_table(request: Any) -> pd.DataFrame:
-    """MLflow hands over `inputs` and `instances` as arrays by name, or as a list of such rows."""
+def receive_records_as_sent() -> None:
+    """Keep this process's MLflow server from making a DataFrame of `dataframe_records`.
+
+    That takes longer than the prediction, and it hides whether a value was left out or sent as NaN.
+    """
+
+    def parse(rows: object, pandas_orient: str, schema: Schema | None = None) -> object:
+        if pandas_orient == "records" and isinstance(rows, list) and schema is None:
+            return _Records(rows)
+        return dataframe_from_parsed_json(rows, pandas_orient, schema)
+
+    vars(scoring_server)["dataframe_from_parsed_json"] = parse
+
+
+def checked_rows(request: Any) -> Batch:
+    """From any form in which MLflow hands over a request."""
     try:
-        if isinstance(request, dict):
-            return pd.DataFrame({name: np.atleast_1d(values) for name, values in request.items()})
-        return pd.DataFrame(
-            [{name: np.asarray(cell).item() for name, cell in row.items()} for row in request]
+        rows = request if isinstance(request, _Records) else _as_records(request)
+        if not 0 < len(rows) <= MOST_ROWS:
+            _refuse(f"A request must have from 1 to {MOST_ROWS:,} rows, and this one has {len(rows):,}.")
+        cells = [_number_cells(_ZEROS | row) for row in rows]
+        vendors, variants = (_texts(rows, name) for name in TEXT_INPUTS)
+    except KeyError:
+        row, missing = next(
+            (row, lacks) for row, each in enumerate(rows) if (lacks := _REQUIRED - each.keys())
         )
+        _refuse(f"Row {row} lacks {', '.join(sorted(missing))}. Only operators and probes may be left out.")
     except (ValueError, TypeError, AttributeError):
         _refuse("The request is not a table with named columns. Send its rows as dataframe_records.")
+    for variant in set(variants) - set(VARIANTS):
+        _refuse(f"The variant {variant!r:.40} does not exist. Choose from {', '.join(VARIANTS)}.")
+    providers = [provider_of(vendor) for vendor in vendors]
+    return Batch(_numbers(cells), np.array(providers, object), np.array(variants, object))
 
 
-def _texts(cells: npt.NDArray[np.object_], name: str) -> list[str]:
-    texts: list[Any] = cells.tolist()
+def _as_records(request: Any) -> list[dict[str, Any]]:
+    """`inputs` and `instances` come as arrays by name, or as a list of such rows."""
+    if isinstance(request, list):
+        return [{name: np.asarray(cell).item() for name, cell in row.items()} for row in request]
+    if isinstance(request, dict):
+        request = pd.DataFrame({name: np.atleast_1d(values) for name, values in request.items()})
+    names, cells = request.columns.tolist(), request.to_numpy(object, copy=True)
+    # A table has NaN where only other rows gave a value. A column that is all NaN was sent so.
+    is_nan = pd.isna(cells)
+    cells[is_nan & ~is_nan.all(0) & [name in _ZEROS for name in names]] = 0
+    return [dict(zip(names, row, strict=True)) for row in cells.tolist()]
+
+
+def _texts(rows: list[dict[str, Any]], name: str) -> list[str]:
+    texts = [row[name] for row in rows]
     for row, text in enumerate(texts):
         if not isinstance(text, str):
             _refuse(f"Row {row}: {name} is {text!r:.40}. Give a text.")
     return texts
 
 
-def _numbers(cells: npt.NDArray[np.object_], positions: dict[str, int]) -> npt.NDArray[np.float64]:
-    given = [column for column, name in enumerate(NUMBERS) if name in positions]
-    cells, numbers = (
-        cells[:, [positions[NUMBERS[column]] for column in given]],
-        np.zeros((len(cells), len(NUMBERS))),
-    )
+def _numbers(cells: list[tuple[Any, ...]]) -> npt.NDArray[np.float64]:
     try:
-        numbers[:, given] = cells
+        numbers = np.array(cells, float).reshape(len(cells), len(NUMBERS))
     except (ValueError, TypeError, OverflowError):
-        row, column = next(where for where, cell in np.ndenumerate(cells) if not _is_number(cell))
-        _refuse_number(row, NUMBERS[given[column]], cells[row, column])
-    # MLflow fills with NaN what only other rows give. One that no row has a number for was sent as NaN.
-    is_nan = np.isnan(numbers)
-    numbers[is_nan & _IS_OPTIONAL & ~is_nan.all(0)] = 0
+        numbers = np.array([list(map(_number_or_nan, row)) for row in cells])
     is_valid = (numbers >= _LEAST) & (numbers <= LARGEST_NUMBER)
     if not is_valid.all():
         row, column = np.argwhere(~is_valid)[0]
-        _refuse_number(row, NUMBERS[column], float(numbers[row, column]))
+        name, shown = NUMBERS[column], json.dumps(cells[row][column], default=str)
+        least = "above zero" if name in SPEC_COLUMNS else "of zero or more"
+        _refuse(f"Row {row}: {name} is {shown:.40}. Give a number {least}, up to {LARGEST_NUMBER:.0e}.")
     return numbers
 
 
-def _is_number(cell: Any) -> bool:
+def _number_or_nan(cell: Any) -> float:
     try:
-        float(np.nan if cell is None else cell)
+        return float(cell)
     except (ValueError, TypeError, OverflowError):
-        return False
-    return True
-
-
-def _refuse_number(row: int, name: str, cell: object) -> NoReturn:
-    least = "above zero" if name in SPEC_COLUMNS else "of zero or more"
-    shown = "NaN" if isinstance(cell, float) and np.isnan(cell) else repr(cell)[:40]
-    _refuse(f"Row {row}: {name} is {shown}. Give a number {least}, up to {LARGEST_NUMBER:.0e}.")
+        return np.nan
 
 
 def _refuse(message: str) -> NoReturn:

@@ -22,6 +22,7 @@ from onnx_eta.training.selection import predict_ms
 PARITY_TOLERANCE = 1e-3
 _OPSET = 19  # the first whose Equal compares strings
 _IR_VERSION = 9
+_SMALL_BYTES = 1024
 
 
 class ParityError(OnnxEtaError):
@@ -66,6 +67,7 @@ def describe(model: onnx.ModelProto, metadata: Mapping[str, object]) -> None:
 def export(predictor: CatalogPredictor, metadata: Mapping[str, object]) -> onnx.ModelProto:
     model = to_onnx(predictor, {"inputs": torch.ones(2, len(INPUT_COLUMNS), dtype=torch.float64)}, OUTPUTS)
     _take_raw_inputs(model.graph)
+    _share_equal_weights(model.graph)
     described = {
         **metadata,
         "columns": NUMERIC_INPUTS,
@@ -105,6 +107,19 @@ def _take_raw_inputs(graph: onnx.GraphProto) -> None:
         graph.node.insert(0, node)
     graph.ClearField("input")
     graph.input.extend(inputs)
+
+
+def _share_equal_weights(graph: onnx.GraphProto) -> None:
+    """Two parts measure the distance to every known graph. With one table, ONNX Runtime does it once."""
+    first: dict[tuple[object, ...], str] = {}
+    shared = {}
+    for weights in [each for each in graph.initializer if len(each.raw_data) > _SMALL_BYTES]:
+        name = first.setdefault((weights.data_type, *weights.dims, weights.raw_data), weights.name)
+        if name != weights.name:
+            shared[weights.name] = name
+            graph.initializer.remove(weights)
+    for node in graph.node:
+        node.input[:] = [shared.get(name, name) for name in node.input]
 
 
 def _forget_origins(graph: onnx.GraphProto) -> None:
