@@ -6,6 +6,7 @@ import re
 import sqlite3
 from collections.abc import Iterator
 from contextlib import contextmanager
+from urllib.parse import urlsplit
 
 import mlflow
 import sqlalchemy
@@ -29,7 +30,7 @@ _DEFAULTS = {
     "MLFLOW_HTTP_REQUEST_MAX_RETRIES": "3",
 }
 _FIRST_ANSWER_SECONDS = 10
-_PASSWORD = re.compile(r"(?<=://)[^\s]*@|(?<=password=)[^&\s]*")
+_PASSWORD = re.compile(r"(?<=://)\S*@|(?<=password=)[^&\s]*")
 
 
 class RegistryError(InputError):
@@ -78,6 +79,11 @@ def connect(home: Home) -> MlflowClient:
 
 def _knock(uri: str) -> None:
     """Try once. MLflow would try a database again for two minutes."""
+    host = urlsplit(uri).netloc
+    if (
+        host and not uri.count("@") == host.count("@") <= 1
+    ):  # part of the password would be taken for the host
+        raise ValueError("the @, /, ? or # in its password must be percent-encoded")
     if uri.startswith("http"):
         http_request(
             get_default_host_creds(uri), "/health", "GET", max_retries=0, timeout=_FIRST_ANSWER_SECONDS

@@ -21,8 +21,8 @@ TOLERANCES = {"average_ms": 0.01, "min_ms": 0.01, "max_ms": 0.05, "stddev_ms": 0
 _LENIENCE = {"unseen": 1, "known": 2}
 # Between two honest fits, one architecture's error differs by up to about its own size plus this.
 _CHANCE = 0.1
-_FEWEST_TO_SHOW_SKILL = 5
-_NO_SKILL_BEYOND = 0.35
+_ENOUGH_ARCHITECTURES = 5
+_NO_SKILL_BEYOND = math.log(1.4)
 _FIGURES = "gate_on_"
 
 
@@ -95,14 +95,22 @@ def _comparison(
     return Comparison(target, split, machine, architectures, *figures)
 
 
-def machines_without_skill(challenger: pd.DataFrame) -> Iterator[str]:
-    """Those on which it misses widely, and by about as much as a constant would: shuffled labels do that."""
-    for machine, rows in challenger.groupby("machine"):
+def machines_without_skill(own: pd.DataFrame, compared: pd.DataFrame) -> Iterator[str]:
+    """Where the challenger misses widely, and by about as much as a constant would, as on shuffled labels.
+
+    Only among the machines that it has rows enough of, and the comparison has not.
+    """
+    for machine in sorted(_well_covered(own) - _well_covered(compared)):
+        rows = own[(own["machine"] == machine) & (own["split"] == "unseen")]
         measured = np.log(rows["average_ms"])
         miss = np.median(np.abs(np.log(rows["predicted_average_ms"]) - measured))
-        is_useless = miss > max(_NO_SKILL_BEYOND, 0.75 * np.median(np.abs(measured - np.median(measured))))
-        if is_useless and rows["architecture"].nunique() >= _FEWEST_TO_SHOW_SKILL:
-            yield str(machine)
+        if miss > max(_NO_SKILL_BEYOND, 0.75 * np.median(np.abs(measured - np.median(measured)))):
+            yield machine
+
+
+def _well_covered(rows: pd.DataFrame) -> set[str]:
+    counts = rows[rows["split"] == "unseen"].groupby("machine")["architecture"].nunique()
+    return set(counts.index[counts >= _ENOUGH_ARCHITECTURES])
 
 
 def decide(champion: int, comparisons: Sequence[Comparison]) -> Verdict:

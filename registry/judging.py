@@ -59,7 +59,7 @@ def against_catalog(
             return Verdict(False, reason)
         comparisons = list(gate.compare_with_record(champion.metrics, shared, "average_ms"))
     verdict = gate.decide(champion.version, comparisons)
-    useless = ", ".join(gate.machines_without_skill(own[~own["machine"].isin(shared["machine"])]))
+    useless = ", ".join(gate.machines_without_skill(own, shared))
     if useless and verdict.passed:
         reason = f"On {useless} it predicts no better than a constant, as if the times were shuffled."
         return Verdict(False, reason, comparisons)

@@ -91,7 +91,7 @@ def _as_records(request: Any) -> list[dict[str, Any]]:
     names, cells = request.columns.tolist(), request.to_numpy(object, copy=True)
     # A table has NaN where only other rows gave a value. A column that is all NaN was sent so.
     is_nan = pd.isna(cells)
-    cells[is_nan & ~is_nan.all(0) & [name in _ZEROS for name in names]] = 0
+    cells[is_nan & ~is_nan.all(0) & np.array([name in _ZEROS for name in names], bool)] = 0
     return [dict(zip(names, row, strict=True)) for row in cells.tolist()]
 
 

@@ -2,12 +2,15 @@
 
 import json
 import os
+import pickle
 import shutil
 import signal
 import subprocess
 import sys
+from dataclasses import replace
 
 import mlflow
+import numpy as np
 import onnx
 import pandas as pd
 import pytest
@@ -23,6 +26,7 @@ from onnx_eta.features.execution.kernel_rows import KERNEL_COLUMNS
 from onnx_eta.features.machines import local_profile
 from onnx_eta.features.quotas import usable_cores
 from onnx_eta.home import Home
+from onnx_eta.orchestration.assets.calibration import calibrated_gate_verdict
 from onnx_eta.registry.connection import connect, logging_to
 from onnx_eta.training.calibrated import selection
 from onnx_eta.training.calibrated.table import OperatorTable
@@ -82,6 +86,45 @@ def test_it_is_in_mlflow_with_both_kinds_of_candidate_for_each_target(calibrated
             ][0]
             > 0
         )
+
+
+def test_another_host_pulls_it_with_the_profile_and_predicts_the_same(calibrated, tmp_path, monkeypatch):
+    name, model = local_profile(calibrated).name, save_model(tmp_path, TINY)
+    (here,) = onnx_eta.predict(model, machine=name, threads=1)
+    monkeypatch.setenv("MLFLOW_TRACKING_URI", f"sqlite:///{calibrated.root / 'mlflow.db'}")
+    monkeypatch.setenv("ONNX_ETA_HOME", str(tmp_path / "elsewhere"))
+    assert onnx_eta.pull_model(machine=name).version == 1
+    assert onnx_eta.predict(model, machine=name, threads=1) == [here]
+    assert here.method == "calibrated"
+
+
+def test_the_gate_refuses_a_worse_fit_and_lets_one_follow_the_machine(calibrated):
+    export, table, contest = (
+        pickle.loads((calibrated.root / "cache" / asset).read_bytes())
+        for asset in ("calibrated_predictor", "operator_table", "calibrated_min_ms")
+    )
+
+    def verdict(predicted=1, drift=1, fault=None, **changes):
+        """Every other network was timed since the champion, on a machine that is `drift` times as slow."""
+        factors = pd.Series(
+            np.resize([1, drift], len(contest.winner.measured)), contest.winner.measured.index
+        )
+        networks = table.networks.assign(
+            min_ms=table.networks["min_ms"].mul(factors, fill_value=1), **changes
+        )
+        trial = replace(contest.winner, predicted=contest.winner.predicted * predicted)
+        return calibrated_gate_verdict.op.compute_fn.decorated_fn(
+            replace(export, fault=fault), replace(table, networks=networks), replace(contest, trials=[trial])
+        ).value.verdict
+
+    (same,) = verdict().comparisons
+    assert same.champion == same.challenger < same.limit
+    assert "worse than version 1" in verdict(predicted=3).reason
+    drifted = verdict(predicted=1.1, drift=1.25)
+    assert drifted.passed
+    assert drifted.comparisons[0].champion != same.champion
+    assert verdict(predicted=3, onnxruntime="9.9").passed
+    assert not verdict(fault="It differs.").passed
 
 
 def width(prediction):

@@ -1,0 +1,163 @@
+"""The gate, on real fits of the quickest candidates, and once on whole trainings."""
+
+from dataclasses import replace
+from functools import cache
+
+import dagster as dg
+import numpy as np
+import pandas as pd
+import pytest
+from command_line import onnx_eta as command
+from made_up_runs import flat_table
+from registries import files_of
+
+import onnx_eta
+from onnx_eta.collection.store import RunStore
+from onnx_eta.features.columns import PROBE_COLUMNS, TARGETS
+from onnx_eta.features.model_names import base_model_of, variant_of
+from onnx_eta.orchestration.assets.release import Export, gate_verdict
+from onnx_eta.orchestration.instance import open_instance
+from onnx_eta.registry import gate
+from onnx_eta.registry.artifacts import JUDGED_ROWS_FILE
+from onnx_eta.training.predictor import fit_candidate
+from onnx_eta.training.selection import Trial
+from onnx_eta.training.splits import validation_split
+
+GOOD = flat_table(50)
+SOUND = Export(None, {}, 0.0, None, {})
+
+
+def scaled(rows, factor=3):
+    return rows.assign(**{target: rows[target] * factor for target in TARGETS})
+
+
+def shuffled(rows):
+    order = np.random.default_rng(0).permutation(len(rows))
+    return rows.assign(**{target: rows[target].to_numpy()[order] for target in TARGETS})
+
+
+def on_another_cpu(rows):
+    return rows.assign(base_clock_mhz=3100.0, run_id="new" + rows["run_id"]).query("cpu_provider == 'amd'")
+
+
+def judged(*runs, export=SOUND):
+    rows = pd.concat(runs, ignore_index=True).rename(columns={"run_id": "run"})
+    models = base_model_of(rows["model"])
+    names = {"variant": variant_of(rows["model"]), "model": models, "architecture": models}
+    table = rows.assign(**names, **dict.fromkeys(PROBE_COLUMNS, 0.0))
+    split = validation_split(table)
+    fits = {
+        t: fit_candidate(t, "flops_rate" if t == "average_ms" else "fixed_share", split.train)
+        for t in TARGETS
+    }
+    winners = {target: Trial.of(fit, split, fits["average_ms"]) for target, fit in fits.items()}
+    return gate_verdict.op.compute_fn.decorated_fn(export, table, split, **winners).value
+
+
+@cache
+def good_rows():
+    return judged(GOOD).rows
+
+
+@pytest.fixture
+def champion(registry):
+    """It is given the judged rows of the quick candidates, so that they meet their equal."""
+    good_rows().to_parquet(files_of(registry, 2) / JUDGED_ROWS_FILE)
+    return registry
+
+
+def test_honest_runs_pass_and_corrupted_ones_do_not(champion):
+    more = flat_table(50, seed=1)
+    for runs in ([GOOD], [GOOD, more], [GOOD, on_another_cpu(scaled(more, 0.5))], [more]):
+        verdict = judged(*runs).verdict
+        assert verdict.passed, verdict.reason
+        assert {each.machine for each in verdict.comparisons} == {"all", "epyc", "xeon_plat"}
+    for runs in ([GOOD, scaled(GOOD)], [GOOD, shuffled(GOOD)], [scaled(GOOD, 1.3)], [shuffled(GOOD)]):
+        assert "worse than version 2" in judged(*runs).verdict.reason
+
+
+def test_one_spoilt_machine_is_named(champion):
+    verdict = judged(GOOD, scaled(GOOD.query("cpu_provider == 'amd'"), 1.35)).verdict
+    assert not verdict.passed
+    assert {each.machine for each in verdict.comparisons if each.excess > 0} - {"all"} == {"epyc"}
+    verdict = judged(GOOD, shuffled(on_another_cpu(GOOD)).assign(cpu_provider="arm")).verdict
+    assert not verdict.passed
+    assert "On arm-3100MHz-512KB-205GBs it predicts no better than a constant" in verdict.reason
+
+
+def test_retired_runs_stop_counting_but_noise_is_still_refused(champion):
+    RunStore(champion.home).retirements.retire(["any"], "stale")
+    assert judged(scaled(GOOD)).verdict.passed
+    assert not judged(shuffled(GOOD)).verdict.passed
+    assert not judged(GOOD, scaled(GOOD)).verdict.passed
+
+
+def test_a_faulty_export_is_refused(champion):
+    assert judged(GOOD, export=replace(SOUND, fault="It differs.")).verdict == gate.Verdict(
+        False, "It differs."
+    )
+
+
+@pytest.mark.slow
+def test_a_champion_that_lost_its_rows_is_not_replaced_unseen(registry):
+    (files_of(registry, 2) / JUDGED_ROWS_FILE).write_bytes(b"PAR1")
+    assert "could not be compared" in judged(GOOD).verdict.reason
+
+
+@pytest.mark.slow
+def test_a_champion_from_before_the_gate_is_compared_by_its_figures(registry):
+    (files_of(registry, 2) / JUDGED_ROWS_FILE).unlink()
+    registry.client.delete_model_version_tag(registry.name, "2", "gate")
+    rows = good_rows()
+    for split, errors in gate.errors_of(rows, "average_ms").groupby(rows["split"]):
+        run = registry.registered()[2].run_id
+        registry.client.log_metric(run, f"average_ms_{split}_capped_error", errors.mean())
+    assert judged(GOOD, flat_table(50, seed=1)).verdict.passed
+    assert "worse than version 2" in judged(GOOD, scaled(GOOD)).verdict.reason
+    assert "contradict version 2" in judged(scaled(GOOD)).verdict.reason
+
+
+@pytest.mark.parametrize(("architectures", "passes"), [(2, True), (100, False)])
+def test_a_small_rise_counts_only_where_there_are_rows_enough_to_show_it(architectures, passes):
+    def rows(error):
+        small = pd.DataFrame(
+            {"architecture": range(architectures), "machine": "small", "predicted_min_ms": 1 + error}
+        )
+        large = pd.DataFrame({"architecture": range(100, 2000), "machine": "large", "predicted_min_ms": 1.05})
+        return pd.concat([small, large], ignore_index=True).assign(split="unseen", min_ms=1.0)
+
+    verdict = gate.decide(1, list(gate.compare(rows(0.05), rows(0.1), ["min_ms"])))
+    assert (verdict.passed, "on small is 10.0%, against 5.0%" in verdict.reason) == (passes, not passes)
+
+
+def gate_check(home):
+    with open_instance(home) as instance:
+        key = dg.AssetCheckKey(dg.AssetKey("champion"), "gate")
+        return instance.get_latest_asset_check_evaluation_record(key).evaluation
+
+
+def test_an_honest_retraining_passed_with_its_figures_in_mlflow_and_dagster(trained):
+    first, second = onnx_eta.models()
+    assert (first.gate, first.comparisons, second.gate) == ("passed", [], "passed")
+    assert {each.target for each in second.comparisons} == set(TARGETS)
+    check = gate_check(trained)
+    assert check.passed
+    assert len(check.metadata["comparisons"].records) == len(second.comparisons)
+
+
+@pytest.mark.slow
+def test_a_training_on_corrupted_labels_is_refused_until_it_is_promoted_by_hand(registry, tmp_path):
+    for name, runs in {"good.csv": GOOD, "bad.csv": shuffled(GOOD)}.items():
+        runs.to_csv(tmp_path / name, index=False)
+        onnx_eta.import_runs(tmp_path / name)
+    before = registry.home.champion.read_bytes()
+    told = command("train")
+    assert "Version 3 was refused by the gate. It is worse than version 2" in told.stdout
+    assert "onnx-eta models promote 3" in told.stderr
+    assert (registry.champion_version(), registry.home.champion.read_bytes()) == (2, before)
+    assert registry.registered()[3].tags["gate"] == "refused"
+    check = gate_check(registry.home)
+    assert (check.passed, check.metadata["reason"].value) == (False, registry.refusal())
+    assert "3           refused" in command("models").stdout
+    onnx_eta.promote(3)
+    assert (registry.champion_version(), registry.refusal()) == (3, None)
