@@ -84,4 +84,5 @@ def summarise(table: pd.DataFrame, store: str, *, each: bool) -> StoredRuns:
 
 def _run(row: dict[Any, Any]) -> StoredRun:
     cells: dict[str, Any] = {name: None if pd.isna(cell) else cell for name, cell in row.items()}
-    return StoredRun(**cells | {"threads": int(row["threads"]), "date": row["date"].to_pydatetime()})
+    cells.update(threads=int(row["threads"]), date=row["date"].to_pydatetime())
+    return StoredRun(**cells)

@@ -69,7 +69,7 @@ def assemble(rows: pd.DataFrame, files: pd.DataFrame) -> Runs:
         basic["file_graph"].groupby(base_model_of(basic["model"])).first().drop(ambiguous, errors="ignore")
     )
     position, names = rows["model"].factorize()  # far fewer than the rows
-    models = names.to_series()
+    models = pd.Series(names, dtype=str)
     named = {"graph": base_model_of(models).map(basic_graphs).astype(str), "variant": variant_of(models)}
     rows = rows.assign(**{column: each.array[position] for column, each in named.items()})
     rows = rows.assign(graph=rows["graph"].fillna(rows["file_graph"]))[RUN_COLUMNS].reset_index(drop=True)

@@ -148,15 +148,18 @@ class Storage:
     def _connect(self) -> tuple[Any, str]:
         if not self._is_set:
             return LocalFileSystem(), self._url  # a path, whatever characters it has
+        drivers = []
         for protocol in re.findall(r"(?:^|::)([\w+.-]+)://", self._url):
             try:
-                fsspec.get_filesystem_class(protocol)
+                drivers.append(fsspec.get_filesystem_class(protocol))
             except (ImportError, ValueError) as error:
                 raise InputError(
                     f"ONNX_ETA_STORE is {self.location}, and fsspec has no driver for {protocol}:// here "
                     f"({error}). Install the driver, or correct the setting."
                 ) from None
-        files, root = fsspec.url_to_fs(self._url, skip_instance_cache=True)
+        # The asynchronous ones speak HTTP: they reconnect by themselves, and are slow to set up.
+        is_reusable = all(driver.async_impl for driver in drivers)
+        files, root = fsspec.url_to_fs(self._url, skip_instance_cache=not is_reusable)
         return files, root
 
     def _without_secrets(self, text: str) -> str:
