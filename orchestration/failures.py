@@ -24,6 +24,9 @@ _AGAIN = {
 _ENDED = [dg.DagsterRunStatus.SUCCESS, dg.DagsterRunStatus.FAILURE]
 _RUNS_SEARCHED = 200  # of one job, for the last on each host
 _LONGEST_CAUSE = 600
+# All that Dagster says when the code server outlives a run's process.
+_UNEXPLAINED = "marked as failed from outside the execution context"
+_KILLED = "Its process ended without a result: it crashed, or was killed, as for lack of memory."
 
 
 def last_runs(instance: dg.DagsterInstance) -> list[JobRun]:
@@ -110,11 +113,14 @@ def _why(instance: dg.DagsterInstance, run: dg.DagsterRun) -> str:
     for event in events:
         if error := getattr(event.event_specific_data, "error", None):
             return _told(error)
-    return next((event.message for event in events if event.message), "Dagster recorded no cause")
+    message = next((event.message for event in events if event.message), _UNEXPLAINED)
+    return _KILLED if _UNEXPLAINED in message else message
 
 
 def _told(error: SerializableErrorInfo) -> str:
     """Ours, from inside Dagster's own errors."""
     while error.cause and (error.cls_name or "").startswith(("Dagster", "Sensor", "Schedule")):
         error = error.cause
+    if error.cls_name in ("DagsterExecutionInterruptedError", "KeyboardInterrupt"):
+        return "It was interrupted, as by Ctrl-C or by stopping the daemon."
     return re.sub(r"^onnx_eta\.\S+: ", "", error.message)

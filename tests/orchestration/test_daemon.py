@@ -33,6 +33,7 @@ def instance(home, monkeypatch):
     }
     for name, value in settings.items():
         monkeypatch.setenv(f"ONNX_ETA_{name}", str(value))
+    monkeypatch.setattr("onnx_eta.servers._START_SECONDS", 900)
     with open_instance(home) as instance:
         yield instance
 
