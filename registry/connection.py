@@ -26,6 +26,7 @@ SETTING = "MLFLOW_TRACKING_URI"
 _SHOW_AS_TRAINING = {"mlflow.experimentKind": "custom_model_development"}  # else the page opens on LLM traces
 _DEFAULTS = {
     "MLFLOW_ENABLE_ARTIFACTS_PROGRESS_BAR": "false",
+    "MLFLOW_SUPPRESS_PRINTING_URL_TO_STDOUT": "true",  # which holds results
     # A request outlasts a restart of the server by a few seconds. MLflow's own seven retries take minutes.
     "MLFLOW_HTTP_REQUEST_MAX_RETRIES": "3",
 }

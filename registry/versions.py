@@ -49,7 +49,9 @@ class Registry:
     def register(self, name: str, uri: str, run_id: str, tags: Mapping[str, str], description: str) -> int:
         with unless_it_exists():
             self.client.create_registered_model(name)
-        created = self.client.create_model_version(name, uri, run_id, dict(tags), description=description)
+        created = self.client.create_model_version(
+            name, uri, run_id, dict(tags), description=description, model_id=uri.removeprefix("models:/")
+        )
         return int(created.version)
 
     def registered(self) -> dict[int, Registered]:

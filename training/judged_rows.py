@@ -33,7 +33,8 @@ class JudgedRows:
             pd.Series(name, rows.index[rows.isin(_hashes(samples.rows[["architecture", *TARGETS]]))])
             for name, samples in split.validation.items()
         )
-        specs = {each.name: each.spec.row() for each in (*PUBLISHED_CPUS.values(), *profiles)}
+        specs = {name: cpu.spec.row() for name, cpu in PUBLISHED_CPUS.items()}
+        specs |= {profile.name: profile.spec.row() for profile in profiles}
         self._names = {tuple(spec[column] for column in _CPU): name for name, spec in specs.items()}
 
     def own_rows(self) -> pd.DataFrame:

@@ -30,7 +30,8 @@ def register_again(registry, version, **tags):
         client.log_param(run.run_id, name, value)
     for name in (f"average_ms_{split}_within_10_percent" for split in ("unseen", "known")):
         client.log_metric(run.run_id, name, recorded.data.metrics[name])
-    client.log_artifacts(run.run_id, files_of(registry, version), "model/artifacts")
+    model = client.create_logged_model(run.experiment_id, source_run_id=run.run_id)
+    client.log_model_artifacts(model.model_id, str(files_of(registry, version).parent))
     tags = {"code_version": old.tags["code_version"], "gate": "passed", "gate_reason": "Fine."} | tags
     with logging_to(registry.home):
-        return registry.register(registry.name, f"{run.artifact_uri}/model", run.run_id, tags, "")
+        return registry.register(registry.name, model.model_uri, run.run_id, tags, "")

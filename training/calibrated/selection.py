@@ -120,8 +120,8 @@ def judged_rows(table: OperatorTable, winner: Trial) -> pd.DataFrame:
     """The validation networks with what the winner predicts for them, which is what the gate compares."""
     rows = table.networks.loc[winner.measured.index, ["name", "threads", "onnxruntime", "min_ms"]]
     keys = pd.util.hash_pandas_object(rows, index=False)
-    labels = {"key": keys, "network": rows.index, "architecture": rows["name"], "split": "unseen"}
-    rows = rows.assign(**labels, machine="", predicted_min_ms=winner.predicted)
+    rows = rows.assign(key=keys, network=rows.index, predicted_min_ms=winner.predicted)
+    rows = rows.assign(architecture=rows["name"], split="unseen", machine="")
     return rows.drop_duplicates("key").set_index("key")
 
 
