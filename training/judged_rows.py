@@ -60,7 +60,7 @@ class JudgedRows:
         rows = pd.concat([rows, pd.DataFrame(labels, index)], axis=1)
         return rows.drop_duplicates("key").set_index("key")
 
-    def _name_of(self, cpu: tuple[object, ...]) -> str:
+    def _name_of(self, cpu: tuple[float | str, ...]) -> str:
         vendor, _, _, l2_kb, mhz, gbs = cpu
         name = self._names.get(cpu) or f"{vendor!s:.20}-{mhz:g}MHz-{l2_kb:g}KB-{gbs:g}GBs"
         return re.sub(r"[^\w.-]", "-", name)
