@@ -26,12 +26,22 @@ class Machine:
     """That of its profile, if it has one."""
     onnxruntime: str = ""
     """Its version, if a profile tells."""
+    instruction_sets: tuple[str, ...] = ()
+    price_per_hour: float | None = None
 
     @classmethod
     def of(cls, profile: MachineProfile) -> "Machine":
         is_known = profile.probes or recognise_cpu(profile.cpu)
-        warnings = () if is_known else (_UNPROBED,)
-        return cls(profile.name, profile.spec, profile.probes, warnings, profile.kind, profile.onnxruntime)
+        return cls(
+            profile.name,
+            profile.spec,
+            profile.probes,
+            () if is_known else (_UNPROBED,),
+            profile.kind,
+            profile.onnxruntime,
+            tuple(profile.instruction_sets),
+            profile.price_per_hour,
+        )
 
     def with_threads(self, threads: int) -> "Machine":
         return replace(self, spec=replace(self.spec, num_cores=threads))

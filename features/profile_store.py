@@ -1,6 +1,7 @@
 """The profiles in a home: one for each kind of machine that was profiled with it, and those added by name."""
 
 import re
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
@@ -8,7 +9,7 @@ from onnx_eta.errors import InputError
 from onnx_eta.features.hardware import PUBLISHED_CPUS
 from onnx_eta.features.profile_files import read_profile, write_profile
 from onnx_eta.features.profiles import MachineProfile
-from onnx_eta.home import Home
+from onnx_eta.home import Home, written_atomically
 
 LOCAL = "local"
 
@@ -25,6 +26,7 @@ def checked_name(name: str) -> str:
 
 class ProfileStore:
     def __init__(self, home: Home) -> None:
+        self._home = home
         self._own, self._added = home.root / "machines/own", home.root / "machines/added"
 
     def own(self, kind: str) -> MachineProfile | None:
@@ -47,18 +49,38 @@ class ProfileStore:
         return self.all_own() + list(map(read_profile, sorted(self._added.glob("*.json"))))
 
     def named(self, name: str) -> MachineProfile | None:
-        for file in self._added.glob("*.json"):
-            if file.stem == name.lower():
-                return read_profile(file)
+        if self.is_added(name):
+            return read_profile(self._added_file(name, "json"))
         return next((each for each in self.all_own() if each.name.lower() == name.lower()), None)
 
     def keep_own(self, profile: MachineProfile) -> None:
         write_profile(profile, self.own_file(profile.kind))
 
-    def add(self, profile: MachineProfile, name: str | None) -> MachineProfile:
-        """A newer profile of the same kind of machine replaces the one of its name."""
-        profile = replace(profile, name=checked_name(name or profile.name))
-        if (taken := self.named(profile.name)) and taken.kind != profile.kind:
+    def add(
+        self, profile: MachineProfile, name: str | None, predictor: bytes | None = None
+    ) -> MachineProfile:
+        """It replaces an older one of its name and kind, whose price and predictor stay if it has none."""
+        profile, taken = replace(profile, name=checked_name(name or profile.name)), None
+        with suppress(InputError):  # a damaged profile must not stand in the way of its replacement
+            taken = self.named(profile.name)
+        if taken and taken.kind != profile.kind:
             raise InputError(f"Another machine is called {taken.name!r}. Pass --name with a new name.")
-        write_profile(profile, self._added / f"{profile.name.lower()}.json")
+        if taken and not profile.price_per_hour:
+            profile = replace(profile, price_per_hour=taken.price_per_hour)
+        if predictor:
+            with written_atomically(self._added_file(profile.name, "onnx")) as draft:
+                draft.write_bytes(predictor)
+        write_profile(profile, self._added_file(profile.name, "json"))
         return profile
+
+    def is_added(self, name: str) -> bool:
+        return any(file.stem == name.lower() for file in self._added.glob("*.json"))
+
+    def predictor_of(self, name: str, kind: str) -> Path | None:
+        """The one that came with an added profile, or the champion of its kind: whichever came last."""
+        carried = [self._added_file(name, "onnx")] if self.is_added(name) else []
+        files = filter(Path.exists, [*carried, self._home.calibrated(kind)])
+        return max(files, key=lambda file: file.stat().st_mtime_ns, default=None)
+
+    def _added_file(self, name: str, extension: str) -> Path:
+        return self._added / f"{name.lower()}.{extension}"

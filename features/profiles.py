@@ -4,6 +4,7 @@ import math
 from dataclasses import dataclass
 from datetime import datetime
 
+from onnx_eta.errors import InputError
 from onnx_eta.features.hardware import SpecSheet
 
 
@@ -66,3 +67,11 @@ class MachineProfile:
     gpus: list[Gpu]
     lacks: list[str]
     """What could not be found or measured, and what stands in its place."""
+    price_per_hour: float | None = None
+    """Of the whole machine, in any one currency."""
+
+
+def checked_price(price: float) -> float:
+    if not 0 < price < math.inf:
+        raise InputError(f"A price per hour can't be {price:g}. Give a number above zero.")
+    return price

@@ -37,7 +37,7 @@ _MODULES = {
     "measuring": ["measure"],
     "pipeline": ["calibrate", "export_model", "import_runs", "models", "promote", "train"],
     "prediction": ["Prediction", "inspect", "predict"],
-    "profiling": ["add_machine", "export_machine", "machines", "profile_machine"],
+    "profiling": ["add_machine", "export_machine", "machines", "price_machine", "profile_machine"],
     "registry.model_version": ["ModelVersion"],
     "servers": ["Servers", "serve", "ui"],
     "whole_job": ["CheckedPrediction", "run"],
@@ -87,6 +87,7 @@ if TYPE_CHECKING:
     from onnx_eta.profiling import add_machine as add_machine
     from onnx_eta.profiling import export_machine as export_machine
     from onnx_eta.profiling import machines as machines
+    from onnx_eta.profiling import price_machine as price_machine
     from onnx_eta.profiling import profile_machine as profile_machine
     from onnx_eta.registry.model_version import ModelVersion as ModelVersion
     from onnx_eta.releasing import prune_models as prune_models

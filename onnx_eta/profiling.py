@@ -1,16 +1,18 @@
 """Profile this machine, and carry profiles between hosts. Only the probes need the pipeline extra."""
 
 import logging
+from dataclasses import replace
 from importlib.util import find_spec
 from pathlib import Path
 
 from onnx_eta.collection import probing
 from onnx_eta.features.local_machine import describe_system
 from onnx_eta.features.machines import find_profile
-from onnx_eta.features.profile_files import read_profile, write_profile
+from onnx_eta.features.profile_files import read_exported_machine, write_profile
 from onnx_eta.features.profile_store import LOCAL, ProfileStore
-from onnx_eta.features.profiles import MachineProfile
+from onnx_eta.features.profiles import MachineProfile, checked_price
 from onnx_eta.home import Home, written_atomically
+from onnx_eta.registry.carried import require_usable
 
 log = logging.getLogger(__name__)
 
@@ -34,15 +36,41 @@ def machines() -> list[MachineProfile]:
 
 
 def export_machine(file: str | Path, *, machine: str = LOCAL) -> MachineProfile:
-    """Write a profile as one file. This machine is profiled first if it has not been."""
-    if machine.lower() == LOCAL:
-        profile = ProfileStore(Home.current()).own(describe_system().kind) or profile_machine()
-    else:
-        profile = find_profile(machine)
-    write_profile(profile, Path(file))
+    """Write a profile and its calibrated predictor as one file. This machine is profiled if it has not been."""
+    profile = _stored_profile(machine)
+    predictor = ProfileStore(Home.current()).predictor_of(machine, profile.kind)
+    if not predictor:
+        log.warning("It has no calibrated predictor to carry. Run `onnx-eta calibrate` on it for one.")
+    write_profile(profile, Path(file), predictor.read_bytes() if predictor else None)
     return profile
 
 
-def add_machine(file: str | Path, *, name: str | None = None) -> MachineProfile:
-    """Keep another host's exported profile, so that `predict` knows its name."""
-    return ProfileStore(Home.current()).add(read_profile(Path(file)), name)
+def add_machine(
+    file: str | Path, *, name: str | None = None, price_per_hour: float | None = None
+) -> MachineProfile:
+    """Keep another host's exported profile and predictor, so that `predict` knows its name."""
+    profile, predictor = read_exported_machine(Path(file))
+    if predictor:
+        require_usable(predictor, Path(file))
+    if price_per_hour is not None:
+        profile = replace(profile, price_per_hour=checked_price(price_per_hour))
+    return ProfileStore(Home.current()).add(profile, name, predictor)
+
+
+def price_machine(machine: str, price_per_hour: float) -> MachineProfile:
+    """Keep with a profile what an hour of its machine costs."""
+    checked_price(price_per_hour)
+    store, profile = (
+        ProfileStore(Home.current()),
+        replace(_stored_profile(machine), price_per_hour=price_per_hour),
+    )
+    if store.is_added(machine):
+        return store.add(profile, None)
+    store.keep_own(profile)
+    return profile
+
+
+def _stored_profile(machine: str) -> MachineProfile:
+    if machine.lower() != LOCAL:
+        return find_profile(machine)
+    return ProfileStore(Home.current()).own(describe_system().kind) or profile_machine()

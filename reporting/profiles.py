@@ -41,7 +41,9 @@ def list_profiles(profiles: Sequence[MachineProfile]) -> str:
             each.spec.num_cores,
             f"{each.probes.all_threads.float32_gmacs:,.0f}" if each.probes else "not probed",
             f"{each.probes.all_threads.read_gbs:,.0f}" if each.probes else "",
+            f"{each.price_per_hour:g}" if each.price_per_hour else "",
         ]
         for each in profiles
     ]
-    return table(["name", "cpu", "profiled", "cores", "G multiply-adds/s", "GB/s"], rows, text_columns=3)
+    header = ["name", "cpu", "profiled", "cores", "G multiply-adds/s", "GB/s", "price per hour"]
+    return table(header, rows, text_columns=3)

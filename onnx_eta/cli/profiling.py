@@ -42,14 +42,25 @@ def list_machines(json: Json = False) -> None:
 
 @commands.command()
 def export(file: Path, machine: Annotated[str, Option(help="A profile's name.")] = "local") -> None:
-    """Write a profile as one file, to add on another host."""
+    """Write a profile and its calibrated predictor as one file, to add on another host."""
     profile = onnx_eta.export_machine(file, machine=machine)
     print(plain(f"Wrote {profile.name}. On another host: onnx-eta machine add {shlex.quote(str(file))}"))
 
 
 @commands.command()
-def add(file: Path, name: Name = None) -> None:
+def add(
+    file: Path,
+    name: Name = None,
+    price_per_hour: Annotated[float | None, Option(help="What an hour of the machine costs.")] = None,
+) -> None:
     """Keep another host's exported profile."""
-    profile = onnx_eta.add_machine(file, name=name)
+    profile = onnx_eta.add_machine(file, name=name, price_per_hour=price_per_hour)
     print(f"Added {profile.name}. Predict for it: onnx-eta predict MODEL --machine {profile.name}")
     output.complain("warning", profile.lacks)
+
+
+@commands.command()
+def price(name: str, price_per_hour: float) -> None:
+    """Keep with a profile what an hour of its machine costs."""
+    profile = onnx_eta.price_machine(name, price_per_hour)
+    print(plain(f"An hour of {profile.name} costs {price_per_hour:g}."))

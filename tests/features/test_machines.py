@@ -107,10 +107,21 @@ def test_a_profile_survives_its_file_in_any_encoding(tmp_path, encoding):
     assert read_profile(tmp_path / "p.json") == PROBED
 
 
+def test_a_profile_in_the_first_format_opens(tmp_path):
+    write_profile(PROBED, tmp_path / "p.json")
+    fields = json.loads((tmp_path / "p.json").read_text())
+    del fields["price_per_hour"]
+    (tmp_path / "p.json").write_text(json.dumps(fields | {"format_version": 1}))
+    assert read_profile(tmp_path / "p.json") == PROBED
+
+
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        (lambda fields: fields.update(format_version=2), "newer onnx-eta"),
+        (lambda fields: fields.update(format_version=3), "newer onnx-eta"),
+        (lambda fields: fields.update(kind="../up"), "kind can't be"),
+        (lambda fields: fields.update(price_per_hour=-1), "price_per_hour can't be -1"),
+        (lambda fields: fields.update(predictor={"onnx": "AAAA", "sha256": "0"}), "match its checksum"),
         (lambda fields: fields.pop("spec"), "it lacks 'spec'"),
         (lambda fields: fields["spec"].update(num_cores=1.5), "num_cores can't be 1.5"),
         (lambda fields: fields["probes"]["one_thread"].update(triad_gbs=0), "triad_gbs can't be 0"),
