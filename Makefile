@@ -6,7 +6,7 @@ FOLDERS := collection features kernels orchestration registry reporting training
 PUBLISHED := $(or $(ONNX_ETA_PUBLISHED),$(abspath $(wildcard ../shared/published-runs/onnx-predict-*.tar.gz)))
 RESNET = $(shell $(BIN)/python -c "import onnx; print(*onnx.__path__)")/backend/test/data/light/light_resnet50.onnx
 
-.PHONY: run published fleet install test test-slow lint
+.PHONY: run published starter fleet install test test-slow lint
 
 run: install
 	$(BIN)/onnx-eta run
@@ -15,6 +15,9 @@ published: install
 	ONNX_ETA_PUBLISHED="$(PUBLISHED)" $(BIN)/onnx-eta import --published
 	$(BIN)/onnx-eta train
 	$(BIN)/onnx-eta predict "$(RESNET)" --machine xeon_plat --machine epyc --machine xeon
+
+starter: install
+	ONNX_ETA_PUBLISHED="$(PUBLISHED)" $(BIN)/python scripts/build_starter.py
 
 fleet: install
 	$(BIN)/onnx-eta fleet

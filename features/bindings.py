@@ -84,16 +84,21 @@ class Interface:
             {info.name for info in graph.input}, {each.name for each in graph.initializer}, labels - {""}
         )
 
+    @property
+    def symbols(self) -> set[str]:
+        """The dimensions, and the names within one such as "past + length"."""
+        return self.dimensions.union(*(re.findall(r"[^\W\d][\w.]*", label) for label in self.dimensions))
+
 
 def require_known(bindings: Bindings, interfaces: Sequence[Interface]) -> None:
     """Each name of the bindings must be in one of the models."""
     inputs = {name for each in interfaces for name in each.inputs}
     fed = {name for each in interfaces for name in each.inputs - each.weights}
     labels = {label for each in interfaces for label in each.dimensions}
-    symbols = {symbol for label in labels for symbol in re.findall(r"[^\W\d][\w.]*", label)}
+    symbols = {symbol for each in interfaces for symbol in each.symbols}
     _require_known("--shape or --inputs", "input", bindings.shapes.keys() - inputs, fed)
     _require_known("--value", "input", bindings.values.keys() - inputs, fed)
-    _require_known("--dim", "dimension", bindings.dims.keys() - labels - symbols, labels)
+    _require_known("--dim", "dimension", bindings.dims.keys() - symbols, labels)
 
 
 def _require_known(flag: str, kind: str, strangers: Iterable[str], known: set[str]) -> None:

@@ -60,6 +60,8 @@ class Analysis:
     """After the `basic` optimisation."""
     assumed_layers: list[Layer]
     """The layers, with an assumption for each size that depends on the data."""
+    dims: dict[str, int]
+    """The size of each named dimension."""
 
     @property
     def about_work(self) -> list[str]:
@@ -67,8 +69,9 @@ class Analysis:
         return [warning for warning in self.inspection.warnings if warning != BODY_COUNTS_ONCE]
 
 
-def analyse(path: Path, bindings: Bindings) -> Analysis:
-    model = load_model(path)
+def analyse(path: Path, bindings: Bindings, model: onnx.ModelProto | None = None) -> Analysis:
+    """`model` is the file's, if that is loaded already."""
+    model = model or load_model(path)
     try:
         return _analyse(model, path, bindings)
     except InputError as error:
@@ -114,7 +117,14 @@ def _analyse(model: onnx.ModelProto, path: Path, bindings: Bindings) -> Analysis
         layers=layers,
     )
     return Analysis(
-        inspection, bound.inputs, bound.warnings, Interface.of(model.graph), block, graph, assumed_layers
+        inspection,
+        bound.inputs,
+        bound.warnings,
+        Interface.of(model.graph),
+        block,
+        graph,
+        assumed_layers,
+        bound.dims,
     )
 
 

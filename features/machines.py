@@ -1,5 +1,6 @@
 """From what a user calls a machine to its row of features."""
 
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from onnx_eta.errors import InputError
@@ -7,7 +8,7 @@ from onnx_eta.features.columns import PROBE_COLUMNS
 from onnx_eta.features.hardware import PUBLISHED_CPUS, SpecSheet, published_cpu, recognise_cpu
 from onnx_eta.features.local_machine import describe_system
 from onnx_eta.features.profile_store import LOCAL, ProfileStore
-from onnx_eta.features.profiles import MachineProfile, Probes
+from onnx_eta.features.profiles import MachineProfile, Probes, checked_price
 from onnx_eta.home import Home
 
 _UNPROBED = (
@@ -84,3 +85,17 @@ def find_machine(machine: str | SpecSheet) -> Machine:
     raise InputError(
         f"No machine is called {machine!r}. Choose from {LOCAL}, {', '.join(known)}, or give a spec sheet."
     )
+
+
+def find_machines(machines: Sequence[str | SpecSheet], prices: Mapping[str, float]) -> list[Machine]:
+    """A price for an hour, by a machine's name, takes the place of its profile's."""
+    found = list(map(find_machine, machines))
+    names = {host.name.lower() for host in found}
+    for given, price in prices.items():
+        name = cpu.name if (cpu := published_cpu(given)) else given.lower()
+        if name not in names:
+            known = ", ".join(dict.fromkeys(host.name for host in found))
+            raise InputError(f"There is a price for {given!r}, which is not compared. Choose from {known}.")
+        price = checked_price(price)
+        found = [replace(host, price_per_hour=price) if host.name.lower() == name else host for host in found]
+    return found

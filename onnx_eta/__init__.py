@@ -19,6 +19,7 @@ _MODULES = {
     "collection.import_report": ["ImportReport"],
     "collection.timing.measurement": ["Measurement"],
     "collection.timing.options": ["MeasureOptions"],
+    "comparing": ["compare"],
     "covering": ["coverage"],
     "errors": ["BuildError", "InputError", "MissingExtraError", "NoChampionError", "OnnxEtaError"],
     "evaluation": ["Evaluation", "evaluate"],
@@ -28,6 +29,7 @@ _MODULES = {
     "features.inspection": ["Inspection"],
     "features.layers": ["Layer"],
     "features.operators.custom": ["register_operator"],
+    "features.predictions": ["Baseline", "Comparison", "Growth", "Origin", "Prediction"],
     "features.profiles": ["MachineProfile"],
     "features.scores": ["Score"],
     "fleets": ["fleet", "worker"],
@@ -36,7 +38,8 @@ _MODULES = {
     "releasing": ["prune_models", "pull_model", "rollback"],
     "measuring": ["measure"],
     "pipeline": ["calibrate", "export_model", "import_runs", "models", "promote", "train"],
-    "prediction": ["Prediction", "inspect", "predict"],
+    "prediction": ["inspect", "predict"],
+    "reports": ["report"],
     "profiling": ["add_machine", "export_machine", "machines", "price_machine", "profile_machine"],
     "registry.model_version": ["ModelVersion"],
     "servers": ["Servers", "serve", "ui"],
@@ -48,6 +51,7 @@ if TYPE_CHECKING:
     from onnx_eta.collection.import_report import ImportReport as ImportReport
     from onnx_eta.collection.timing.measurement import Measurement as Measurement
     from onnx_eta.collection.timing.options import MeasureOptions as MeasureOptions
+    from onnx_eta.comparing import compare as compare
     from onnx_eta.covering import coverage as coverage
     from onnx_eta.errors import BuildError as BuildError
     from onnx_eta.errors import InputError as InputError
@@ -64,6 +68,11 @@ if TYPE_CHECKING:
     from onnx_eta.features.inspection import Inspection as Inspection
     from onnx_eta.features.layers import Layer as Layer
     from onnx_eta.features.operators.custom import register_operator as register_operator
+    from onnx_eta.features.predictions import Baseline as Baseline
+    from onnx_eta.features.predictions import Comparison as Comparison
+    from onnx_eta.features.predictions import Growth as Growth
+    from onnx_eta.features.predictions import Origin as Origin
+    from onnx_eta.features.predictions import Prediction as Prediction
     from onnx_eta.features.profiles import MachineProfile as MachineProfile
     from onnx_eta.features.scores import Score as Score
     from onnx_eta.fleets import fleet as fleet
@@ -81,7 +90,6 @@ if TYPE_CHECKING:
     from onnx_eta.pipeline import models as models
     from onnx_eta.pipeline import promote as promote
     from onnx_eta.pipeline import train as train
-    from onnx_eta.prediction import Prediction as Prediction
     from onnx_eta.prediction import inspect as inspect
     from onnx_eta.prediction import predict as predict
     from onnx_eta.profiling import add_machine as add_machine
@@ -93,6 +101,7 @@ if TYPE_CHECKING:
     from onnx_eta.releasing import prune_models as prune_models
     from onnx_eta.releasing import pull_model as pull_model
     from onnx_eta.releasing import rollback as rollback
+    from onnx_eta.reports import report as report
     from onnx_eta.servers import Servers as Servers
     from onnx_eta.servers import serve as serve
     from onnx_eta.servers import ui as ui

@@ -16,13 +16,19 @@ from onnx_eta.features.execution.kernel_rows import KERNEL_COLUMNS, kernel_rows
 from onnx_eta.features.execution.kernels import execution_of
 from onnx_eta.features.execution.runtime_graph import NotOptimisedError, runtime_graph, unoptimised_graph
 from onnx_eta.features.inspection import Analysis
+from onnx_eta.features.local_machine import describe_system
 from onnx_eta.features.machines import Machine
 from onnx_eta.features.open_questions import listed
+from onnx_eta.features.predictions import Answer, Origin
+from onnx_eta.features.profile_store import LOCAL
 from onnx_eta.registry.calibrated import CalibratedFile, KernelAnswer
 
 _NEGLIGIBLE_SHARE = 0.005
 _FASTER_THAN_ROOFLINE, _SLOWER_THAN_ROOFLINE = 2.5, 8  # nine in ten measured operators lie between
 _FAR_BEYOND = math.log(2)
+# If only one of two CPUs has it. AVX2 decides whether convolutions are blocked, and AVX-512 how wide.
+_OFF_BY_WITHOUT = {"avx2": 1.8, "avx512f": 1.3}
+_OTHER_SETS_OFF_BY = 1.1
 
 
 @dataclass
@@ -53,25 +59,49 @@ class Executed:
     def owners(self) -> list[tuple[str, str]]:
         return attribute(self.execution.calls, self.analysis.block, self.analysis.assumed_layers)
 
-    def answer(self, predictor: CalibratedFile, threads: int) -> tuple[KernelAnswer, list[BlindSpot]]:
-        measured = predictor.metadata["threads"]
+    def answer(self, predictor: CalibratedFile, host: Machine, *, breakdown: bool) -> Answer:
+        threads, measured = host.spec.num_cores, predictor.metadata["threads"]
         setting = (
             min(max(threads, min(measured)), max(measured)),
             self.execution.edges,
             self.execution.entries,
         )
         operators, runs = [kernel.op for kernel in self.kernels], [call.runs for call in self.execution.calls]
-        if not operators:  # everything was folded, and the call is all that is left
-            return predictor.answer(
-                np.eye(1, len(KERNEL_COLUMNS), dtype="f"), ["Reshape"], [1], setting
-            ), self.spots
-        answer = predictor.answer(self.rows, operators, runs, setting)
-        return answer, [*self.spots, *_about_kernels(operators, answer), *_about_setting(predictor, threads)]
+        if operators:
+            answer = predictor.answer(self.rows, operators, runs, setting)
+            spots = [
+                *self.spots,
+                *_about_kernels(operators, answer),
+                *_about_setting(predictor, host),
+                *self._about_instructions(host),
+            ]
+        else:  # everything was folded, and the call is all that is left
+            answer = predictor.answer(np.eye(1, len(KERNEL_COLUMNS), dtype="f"), ["Reshape"], [1], setting)
+            spots = self.spots
+        warnings = [*self.analysis.about_work, *(spot.warning for spot in spots)]
+        parts = self._breakdown(answer, host) if breakdown else None
+        return Answer("calibrated", answer.estimates, spots, warnings, Origin.of(predictor.metadata), parts)
 
-    def breakdown(self, answer: KernelAnswer, host: Machine) -> Breakdown:
+    def _breakdown(self, answer: KernelAnswer, host: Machine) -> Breakdown:
         bound = [is_compute_bound(kernel, host.probes, host.spec.num_cores) for kernel in self.kernels]
         totals = answer.estimates["average_ms"], answer.estimates["min_ms"]
         return break_down(self.owners, self.kernels, answer.shares.tolist(), bound, *totals)
+
+    def _about_instructions(self, host: Machine) -> list[BlindSpot]:
+        """At the highest level ONNX Runtime lays tensors out for the CPU that it finds, which is this one."""
+        if self.variant != "enable_all" or host.name == LOCAL:
+            return []
+        here, there = set(describe_system().instruction_sets), set(host.instruction_sets)
+        if here == there:
+            return []
+        factor = next(
+            (off for name, off in _OFF_BY_WITHOUT.items() if name in here ^ there), _OTHER_SETS_OFF_BY
+        )
+        warning = (
+            "The graph was optimised on this CPU, whose instruction sets differ from that machine's "
+            f"({listed(sorted(here ^ there))}), so its kernels may too. {WIDER}"
+        )
+        return [BlindSpot(warning, factor, factor)]
 
 
 def _about_kernels(operators: list[str], answer: KernelAnswer) -> list[BlindSpot]:
@@ -93,16 +123,18 @@ def _about_kernels(operators: list[str], answer: KernelAnswer) -> list[BlindSpot
     return spots
 
 
-def _about_setting(predictor: CalibratedFile, threads: int) -> list[BlindSpot]:
+def _about_setting(predictor: CalibratedFile, host: Machine) -> list[BlindSpot]:
+    threads = host.spec.num_cores
     spots, measured, version = [], predictor.metadata["threads"], predictor.metadata["onnxruntime"]
     if threads not in measured:
         factor = 1.1 * math.exp(0.5 * min(abs(math.log(threads / each)) for each in measured))
         warning = f"Calibration has not measured {threads} threads. {WIDER} Give it them with --threads."
         spots.append(BlindSpot(warning, factor, factor))
     if version != onnxruntime.__version__:
+        remedy = "Run `onnx-eta calibrate` again" if host.name == LOCAL else f"Install onnxruntime=={version}"
         warning = (
             f"Calibration was with ONNX Runtime {version}, and {onnxruntime.__version__} is installed. "
-            f"{WIDER} Run `onnx-eta calibrate` again."
+            f"{WIDER} {remedy}."
         )
         spots.append(BlindSpot(warning, OTHER_RUNTIME_OFF_BY, OTHER_RUNTIME_OFF_BY))
     return spots

@@ -1,16 +1,17 @@
 """Which operators of some files the predictor knows. This works in the base install."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from onnx_eta.arguments import several
-from onnx_eta.errors import InputError, NoChampionError
+from onnx_eta.errors import InputError
 from onnx_eta.features.bindings import Bindings, require_known
 from onnx_eta.features.columns import OPERATOR_COLUMNS
 from onnx_eta.features.coverage import Coverage, Usage, operator_matrix
 from onnx_eta.features.inspection import analyse
 from onnx_eta.home import Home
-from onnx_eta.registry.exported import ExportedPredictor
+from onnx_eta.registry.starter import champion_or_starter
 
 
 def coverage(
@@ -37,11 +38,9 @@ def coverage(
         warnings += [f"{path}: {warning}" for warning in analysis.assumed_sizes]
     if not errors:
         require_known(bindings, interfaces)
-    try:
-        trained_on = set(OPERATOR_COLUMNS) - set(
-            ExportedPredictor.champion(Home.current()).metadata["unseen_columns"]
-        )
-    except NoChampionError:
-        trained_on = set()
-        warnings.append("Nothing is trained yet, so no operator was seen in training. Run `onnx-eta run`.")
-    return Coverage(list(usages), operator_matrix(usages, trained_on), warnings, errors)
+    return replace(coverage_of(usages), warnings=warnings, errors=errors)
+
+
+def coverage_of(usages: Mapping[str, Usage]) -> Coverage:
+    trained_on = set(OPERATOR_COLUMNS) - set(champion_or_starter(Home.current()).metadata["unseen_columns"])
+    return Coverage(list(usages), operator_matrix(usages, trained_on))

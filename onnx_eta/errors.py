@@ -11,6 +11,10 @@ class InputError(OnnxEtaError):
     """A file, flag or setting can't be used as it is."""
 
 
+class ServerError(InputError):
+    """A served predictor gave no answer."""
+
+
 class BuildError(OnnxEtaError):
     """The C++ or CUDA kernels could not be compiled."""
 

@@ -36,7 +36,7 @@ def machines() -> list[MachineProfile]:
 
 
 def export_machine(file: str | Path, *, machine: str = LOCAL) -> MachineProfile:
-    """Write a profile and its calibrated predictor as one file. This machine is profiled if it has not been."""
+    """Write a profile and its calibrated predictor as one file. This machine is profiled if need be."""
     profile = _stored_profile(machine)
     predictor = ProfileStore(Home.current()).predictor_of(machine, profile.kind)
     if not predictor:

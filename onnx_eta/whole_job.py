@@ -10,11 +10,12 @@ from onnx_eta.collection import zoo
 from onnx_eta.collection.timing.measurement import Measurement
 from onnx_eta.errors import InputError, OnnxEtaError, require_pipeline_extra
 from onnx_eta.features.hardware import PUBLISHED_CPUS
+from onnx_eta.features.predictions import Prediction
 from onnx_eta.features.quotas import usable_cores
 from onnx_eta.home import Home
 from onnx_eta.measuring import measure
 from onnx_eta.pipeline import calibrate
-from onnx_eta.prediction import Prediction, predict
+from onnx_eta.prediction import predict
 from onnx_eta.registry.exported import ExportedPredictor
 
 log = logging.getLogger(__name__)

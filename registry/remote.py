@@ -1,13 +1,10 @@
 """Ask a served predictor. Only feature rows are sent."""
 
 import json
-import urllib.error
-import urllib.request
 from collections.abc import Sequence
-from http.client import HTTPException
 from typing import Any
 
-from onnx_eta.errors import InputError
+from onnx_eta.errors import InputError, ServerError
 from onnx_eta.features.columns import ESTIMATES
 from onnx_eta.registry.exported import Row
 
@@ -16,6 +13,7 @@ _TIMEOUT_SECONDS = 60
 
 class RemotePredictor:
     def __init__(self, url: str) -> None:
+        self.metadata: dict[str, Any] = {}  # a server keeps its own
         self._url = (url if "://" in url else f"http://{url}").rstrip("/").removesuffix("/invocations")
         if not self._url.startswith(("http://", "https://")):
             raise InputError(
@@ -23,6 +21,10 @@ class RemotePredictor:
             )
 
     def answer(self, rows: Sequence[Row]) -> list[dict[str, Any]]:
+        import urllib.error
+        import urllib.request  # with ssl, it would slow every prediction's start
+        from http.client import HTTPException
+
         body = json.dumps({"dataframe_records": rows}).encode()
         try:
             request = urllib.request.Request(
@@ -32,17 +34,18 @@ class RemotePredictor:
                 reply = response.read()
         except urllib.error.HTTPError as error:
             reason = error.read(300).decode(errors="replace")
-            raise InputError(
+            raise ServerError(
                 f"{self._url} refused the request ({error.code}: {reason}). Check --server."
             ) from None
         except (OSError, HTTPException, ValueError) as error:
-            raise InputError(
+            raise ServerError(
                 f"Could not reach {self._url} ({error}). Check --server, or start one with `onnx-eta serve`."
             ) from None
         try:
             answers = json.loads(reply)["predictions"]
             return [
-                {key: answers[index][key] for key in (*ESTIMATES, "warnings")} for index in range(len(rows))
+                answers[index] | {key: answers[index][key] for key in (*ESTIMATES, "warnings")}
+                for index in range(len(rows))
             ]
         except (ValueError, LookupError, TypeError):
-            raise InputError(f"{self._url} is not serving an onnx-eta predictor. Check --server.") from None
+            raise ServerError(f"{self._url} is not serving an onnx-eta predictor. Check --server.") from None

@@ -4,8 +4,9 @@ import csv
 import io
 import re
 from collections.abc import Iterable, Sequence
+from typing import NamedTuple
 
-from onnx_eta.reporting.terminal import plain
+from onnx_eta.reporting.terminal import one_line, plain, table
 
 Rows = Iterable[Sequence[object]]
 
@@ -25,16 +26,22 @@ def as_csv(header: Sequence[str], rows: Rows) -> str:
     return text.getvalue().removesuffix("\n")
 
 
-def as_markdown(header: Sequence[str], rows: Rows, *, text_columns: int = 1) -> str:
-    def line(cells: Iterable[str]) -> str:
-        return f"| {' | '.join(cells)} |"
+def markdown_text(text: object) -> str:
+    # An underscore inside a word, and a colon that starts no link, mean nothing.
+    marks = r"[\\`*\[\]<>|~&$@]|(?<![^\W_])_|_(?![^\W_])|:(?=//)|(?<=www)\.|^[-+#](?=[-+# ])"
+    return re.sub(marks, r"\\\g<0>", one_line(str(text)))
 
-    def escaped(cell: object) -> str:
-        # An underscore inside a word, and a colon that starts no link, mean nothing.
-        marks = r"[\\`*\[\]<>|~&$@]|(?<![^\W_])_|_(?![^\W_])|:(?=//)|(?<=www)\."
-        return re.sub(marks, r"\\\g<0>", plain(str(cell)).replace("\n", r"\n"))
 
-    alignments = ("---" if column < text_columns else "---:" for column in range(len(header)))
-    return "\n".join(
-        [line(map(escaped, header)), line(alignments), *(line(map(escaped, row)) for row in rows)]
-    )
+class Table(NamedTuple):
+    header: Sequence[str]
+    rows: Sequence[Sequence[object]]
+    text_columns: int = 1
+    """How many are aligned left, before the figures."""
+
+    def text(self) -> str:
+        return table(self.header, self.rows, text_columns=self.text_columns)
+
+    def markdown(self) -> str:
+        alignments = ["---" if column < self.text_columns else "---:" for column in range(len(self.header))]
+        header, *rows = (map(markdown_text, row) for row in (self.header, *self.rows))
+        return "\n".join(f"| {' | '.join(cells)} |" for cells in (header, alignments, *rows))

@@ -1,7 +1,14 @@
+import os
+import re
+import shutil
+
 import pytest
 from command_line import ROOT
+from command_line import onnx_eta as command
+from graphs import RARE, save_model
 from hypothesis import settings
 from made_up_runs import flat_table
+from playwright.sync_api import sync_playwright
 
 import onnx_eta
 from onnx_eta.collection.reading import read_runs
@@ -12,8 +19,9 @@ settings.load_profile("seeded")
 
 
 def use_home(patch, path):
-    for setting in ("ONNX_ETA_PUBLISHED", "ONNX_ETA_MODELS", "MLFLOW_TRACKING_URI", "DAGSTER_HOME"):
-        patch.delenv(setting, raising=False)
+    for setting in list(os.environ):
+        if setting.startswith(("ONNX_ETA_", "MLFLOW_TRACKING_URI", "DAGSTER_HOME")):
+            patch.delenv(setting)
     patch.setenv("ONNX_ETA_HOME", str(path))
     return Home.current()
 
@@ -40,6 +48,27 @@ def _trained_once(tmp_path_factory):
 @pytest.fixture
 def trained(_trained_once, home, monkeypatch):
     return use_home(monkeypatch, _trained_once.root)
+
+
+@pytest.fixture(scope="session")
+def _calibrated_once(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("calibrated")
+    with pytest.MonkeyPatch.context() as patch:
+        home = use_home(patch, folder / "home")
+        command("calibrate", "--budget", "1.6", "--like", save_model(folder, RARE % "Atan"), "--dim", "N=8")
+    return home.root
+
+
+@pytest.fixture
+def page():
+    if not (chromium := shutil.which("chromium")):
+        pytest.skip("needs chromium on PATH")
+    with sync_playwright() as playwright:
+        browser = playwright.chromium.launch(executable_path=chromium)
+        page = browser.new_page(viewport={"width": 1600, "height": 1000})
+        page.route(re.compile(r"^https?://(?!127\.0\.0\.1)"), lambda route: route.abort())
+        page.set_default_timeout(120_000)
+        yield page
 
 
 @pytest.fixture(scope="session")

@@ -3,14 +3,14 @@
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from onnx_eta.features.execution.kernels import Kernel
 from onnx_eta.features.profiles import Probes
 
 # Multiply-adds a nanosecond, and bytes, of a machine that was not probed.
 _USUAL_GMACS, _USUAL_GBS = 50.0, 16.0
-_MACS_PER_OPERATION = 4  # other arithmetic is seldom all vectorised
+MACS_PER_OPERATION = 4  # other arithmetic is seldom all vectorised
 
 
 @dataclass(frozen=True)
@@ -38,17 +38,30 @@ class Breakdown:
     """By the operator that ONNX Runtime runs, as its profiler names them."""
 
 
+class Peak(NamedTuple):
+    """Billions of multiply-adds, and of bytes, a second on all the threads."""
+
+    gmacs: float
+    gbs: float
+    probed: bool
+
+    @classmethod
+    def of(cls, probes: Probes | None, threads: int, rate: str = "float32_gmacs") -> "Peak":
+        if not probes:
+            return cls(threads * _USUAL_GMACS, threads * _USUAL_GBS, False)
+        return cls(
+            threads * probes.per_thread(rate, threads),
+            threads * probes.per_thread("triad_gbs", threads),
+            True,
+        )
+
+
 def is_compute_bound(kernel: Kernel, probes: Probes | None, threads: int) -> bool:
     is_integer = (
         kernel.op.endswith(("Integer", "IntegerToFloat")) or "Quantize" in kernel.op or "QLinear" in kernel.op
     )
-    gmacs = (
-        probes.per_thread("int8_gmacs" if is_integer else "float32_gmacs", threads)
-        if probes
-        else _USUAL_GMACS
-    )
-    gbs = probes.per_thread("triad_gbs", threads) if probes else _USUAL_GBS
-    return (kernel.macs + _MACS_PER_OPERATION * kernel.operations) / gmacs > kernel.bytes / gbs
+    peak = Peak.of(probes, threads, "int8_gmacs" if is_integer else "float32_gmacs")
+    return (kernel.macs + MACS_PER_OPERATION * kernel.operations) / peak.gmacs > kernel.bytes / peak.gbs
 
 
 def break_down(

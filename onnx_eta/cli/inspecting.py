@@ -18,9 +18,9 @@ from onnx_eta.cli.options import (
     bindings,
     require_one_format,
 )
-from onnx_eta.reporting.formats import as_csv, as_markdown
+from onnx_eta.reporting.comparisons import short_names
+from onnx_eta.reporting.formats import Table, as_csv
 from onnx_eta.reporting.graphs import coverage_matrix, inspection_text, layers_csv
-from onnx_eta.reporting.terminal import table
 
 
 def inspect(
@@ -57,8 +57,9 @@ def coverage(
     if found.models and json:
         output.print_json(found)
     elif found.models:
-        matrix = coverage_matrix(found, output.short_names(found.models), for_people=not csv)
-        print(as_csv(*matrix) if csv else (as_markdown if markdown else table)(*matrix, text_columns=3))
+        matrix = coverage_matrix(found, short_names(found.models), for_people=not csv)
+        shown = Table(*matrix, text_columns=3)
+        print(as_csv(*matrix) if csv else shown.markdown() if markdown else shown.text())
     output.complain("warning", found.warnings)
     if found.errors:
         output.complain("error", found.errors)

@@ -14,6 +14,7 @@ from onnx_eta.reporting.terminal import plain
 # Each is a function or a group of commands, in a module of this package.
 _COMMANDS = {
     "predict": "predicting.predict",
+    "report": "predicting.report",
     "inspect": "inspecting.inspect",
     "coverage": "inspecting.coverage",
     "measure": "measuring.measure",

@@ -1,5 +1,6 @@
 """Flags that several commands share, and how their text is read."""
 
+import re
 from collections.abc import Callable
 from pathlib import Path
 from typing import Annotated, Any, TypeVar
@@ -35,12 +36,39 @@ def require_one_format(*chosen: bool) -> None:
 
 
 def bindings(shapes: list[str] | None, dims: list[str] | None, values: list[str] | None) -> dict[str, Any]:
-    """The three flags, as the keyword arguments of `inspect` and `predict`."""
+    """The three flags, as the keyword arguments of `inspect` and `measure`."""
     return {
         "shapes": assignments("--shape", shapes, _shape, "input=1x3x224x224"),
         "dims": assignments("--dim", dims, int, "batch=8"),
         "values": assignments("--value", values, _number, "length=16000"),
     }
+
+
+def swept_bindings(
+    shapes: list[str] | None, dims: list[str] | None, values: list[str] | None
+) -> dict[str, Any]:
+    """Each may have several, with commas between them."""
+    return {
+        "shapes": assignments("--shape", shapes, _shapes, "input=1x3x224x224,8x3x224x224"),
+        "dims": assignments(
+            "--dim", dims, lambda text: list(map(int, _items(text))), "batch=8 or batch=1,8,32"
+        ),
+        "values": assignments(
+            "--value", values, lambda text: list(map(_number, _items(text))), "length=16000"
+        ),
+    }
+
+
+def _items(text: str) -> list[str]:
+    if re.search(r",0\d", text):  # 1,024 is not 1 and 24
+        raise ValueError
+    return text.split(",")
+
+
+def _shapes(text: str) -> list[list[int]]:
+    """Without an x, commas are between the sizes of one shape."""
+    is_list = all("x" in item for item in text.lower().split(","))
+    return list(map(_shape, _items(text) if is_list else [text]))
 
 
 def _shape(text: str) -> list[int]:

@@ -5,14 +5,14 @@ import sys
 from collections.abc import Iterable, Sequence
 from dataclasses import fields
 from datetime import datetime
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from onnx_eta.reporting.breakdowns import breakdown_text
-from onnx_eta.reporting.terminal import milliseconds, plain, table
+from onnx_eta.reporting.comparisons import comparison_table, short_names
+from onnx_eta.reporting.terminal import plain, significant, table
+from onnx_eta.reporting.warnings import Warned, labelled_warnings
 
 if TYPE_CHECKING:
-    from onnx_eta import CheckedPrediction, Evaluation, Measurement, Prediction
+    from onnx_eta import CheckedPrediction, Evaluation, Measurement
 
 
 def complain(kind: str, messages: Iterable[str]) -> None:
@@ -30,37 +30,6 @@ def print_json(result: object) -> None:
     print(json.dumps(result, indent=2, default=encode))
 
 
-def short_names(models: Iterable[str]) -> dict[str, str]:
-    """Each file without its folder, unless two would then look alike."""
-    names = {model: Path(model).name for model in models}
-    return names if len(set(names.values())) == len(names) else {model: model for model in names}
-
-
-def print_predictions(predictions: "Sequence[Prediction]") -> None:
-    names = short_names(each.model for each in predictions)
-    rows = [
-        [
-            names[each.model],
-            each.machine,
-            each.variant,
-            each.threads,
-            milliseconds(each.average_ms),
-            " to ".join(map(milliseconds, each.interval["average_ms"])),
-            *map(milliseconds, (each.min_ms, each.max_ms, each.stddev_ms)),
-        ]
-        for each in predictions
-    ]
-    header = ["model", "machine", "variant", "threads", "average ms", "90% interval", "min", "max", "stddev"]
-    print(table(header, rows, text_columns=3))
-
-
-def print_breakdowns(predictions: "Sequence[Prediction]", heaviest: int) -> None:
-    for each in predictions:
-        if each.breakdown:
-            title = f"{Path(each.model).name} on {each.machine}, {each.variant}, threads {each.threads}"
-            print(f"\n{plain(title)}\n{breakdown_text(each.breakdown, heaviest)}")
-
-
 def print_measurements(measurements: "Sequence[Measurement]") -> None:
     names = short_names(each.model for each in measurements)
     times = ["min", "p50", "average", "p90", "p99", "max", "stddev", "load"]
@@ -70,8 +39,8 @@ def print_measurements(measurements: "Sequence[Measurement]") -> None:
             each.provider,
             each.variant,
             each.threads,
-            "failed" if each.error else milliseconds(each.min_ms),
-            *(milliseconds(getattr(each, f"{name}_ms")) for name in times[1:]),
+            "failed" if each.error else significant(each.min_ms),
+            *(significant(getattr(each, f"{name}_ms")) for name in times[1:]),
             f"{each.peak_memory_mb:,.0f}" if each.peak_memory_mb else "",
         ]
         for each in measurements
@@ -86,13 +55,13 @@ def print_measurements(measurements: "Sequence[Measurement]") -> None:
 
 
 def print_checked(predictions: "Sequence[CheckedPrediction]") -> None:
-    print_predictions(predictions)
+    print(comparison_table(predictions).text())
     rows = [
         [
             each.threads,
-            *map(milliseconds, (each.min_ms, timed.min_ms)),
+            *map(significant, (each.min_ms, timed.min_ms)),
             f"{each.min_ms / timed.min_ms - 1:+.0%}",
-            *map(milliseconds, (each.average_ms, timed.average_ms)),
+            *map(significant, (each.average_ms, timed.average_ms)),
         ]
         for each in predictions
         if (timed := each.measurement) and timed.min_ms
@@ -101,16 +70,8 @@ def print_checked(predictions: "Sequence[CheckedPrediction]") -> None:
     print("\n" + table(header, rows, text_columns=0))
 
 
-def print_warnings(results: "Sequence[Prediction | Measurement]") -> None:
-    """A warning that does not hold for every row says which it is about."""
-    for warning in dict.fromkeys(warning for each in results for warning in each.warnings):
-        affected = [each for each in results if warning in each.warnings]
-        subjects = [
-            label + ", ".join(dict.fromkeys(str(getattr(each, key)) for each in affected)) + ": "
-            for key, label in {"model": "", "machine": "", "threads": "threads ", "variant": ""}.items()
-            if {getattr(each, key) for each in affected} != {getattr(each, key) for each in results}
-        ]
-        complain("warning", ["".join(subjects) + warning])
+def print_warnings(results: Sequence[Warned]) -> None:
+    complain("warning", labelled_warnings(results))
 
 
 def print_evaluation(evaluation: "Evaluation") -> None:

@@ -1,12 +1,19 @@
 """Run the installed command as a user would."""
 
+import io
+import logging
+import signal
 import socket
 import subprocess
 import sys
 import time
+from contextlib import redirect_stderr, redirect_stdout
 from pathlib import Path
 
+import pytest
 import requests
+
+from onnx_eta.cli.main import main
 
 BIN = Path(sys.executable).parent
 ROOT = Path(__file__).parents[2]
@@ -24,8 +31,22 @@ def onnx_eta(*arguments, status=0):
     return result
 
 
+def in_process(*arguments, status=0):
+    """The same command without a new interpreter, for the many tests of what it prints."""
+    stdout, stderr, progress = io.StringIO(), io.StringIO(), logging.getLogger("onnx_eta")
+    with pytest.MonkeyPatch.context() as patch, redirect_stdout(stdout), redirect_stderr(stderr):
+        patch.setattr(sys, "argv", ["onnx-eta", *map(str, arguments)])
+        patch.setattr(signal, "signal", lambda *_: None)
+        for name in ("handlers", "propagate"):  # so that they are put back
+            patch.setattr(progress, name, getattr(progress, name))
+        with pytest.raises(SystemExit) as stopped:
+            main()
+    assert stopped.value.code == status, stderr.getvalue()
+    return subprocess.CompletedProcess(arguments, status, stdout.getvalue(), stderr.getvalue())
+
+
 def without_the_extra(*arguments):
-    hidden = "torch dagster mlflow catboost pandas pyarrow sklearn scipy matplotlib"
+    hidden = "torch dagster mlflow catboost pandas pyarrow sklearn scipy matplotlib fsspec"
     hide = f"import sys; sys.modules.update(dict.fromkeys({hidden.split()}))"
     script = f"{hide}; from onnx_eta.cli.main import main; main()"
     return subprocess.run([sys.executable, "-c", script, *arguments], capture_output=True, text=True)

@@ -1,5 +1,6 @@
 """Small ONNX models, written as text."""
 
+from itertools import pairwise
 from pathlib import Path
 
 import numpy as np
@@ -12,6 +13,7 @@ LIGHT = Path(onnx.__file__).parent / "backend/test/data/light"
 RESNET = LIGHT / "light_resnet50.onnx"
 
 TINY = "g (float[4] x) => (float[4] y) {y = Relu(x)}"
+RARE = "g (float[N,64,64] x) => (float[N,64,64] y) {[rare] y = %s(x)}"
 ENDLESS = """g (float[1] x) => (float[1] y) {
     go = Constant<value = bool {1}>()
     y = Loop(, go, x) <body = b (int64 i, bool c, float[1] s) => (bool d, float[1] t) {
@@ -62,3 +64,14 @@ def runtime_shapes(path, feeds):
     session = onnxruntime.InferenceSession(path, options)
     results = zip(session.get_outputs(), session.run(None, feeds), strict=True)
     return {output.name: array.shape for output, array in results}
+
+
+def save_mlp(folder, *widths, batch="batch"):
+    """Layers dense0, dense1 and so on, with a Relu after each. Their weights are made when it runs."""
+    lines = [
+        f"shape{i} = Constant<value_ints = [{rows}, {columns}]>() w{i} = ConstantOfShape(shape{i}) "
+        f"[dense{i}] p{i} = MatMul(x{i}, w{i}) x{i + 1} = Relu(p{i})"
+        for i, (rows, columns) in enumerate(pairwise(widths))
+    ]
+    ends = f"(float[{batch},{widths[0]}] x0) => (float[{batch},{widths[-1]}] x{len(lines)})"
+    return save_model(folder, f"g {ends} {{{' '.join(lines)}}}")

@@ -1,0 +1,37 @@
+"""Predict with the catalog: a server's, the home's champion, or else the starter."""
+
+from collections.abc import Sequence
+
+from onnx_eta.features.blind_spots import blind_spots, other_runtime
+from onnx_eta.features.inspection import Inspection
+from onnx_eta.features.machines import Machine
+from onnx_eta.features.predictions import Answer, Origin
+from onnx_eta.home import Home
+from onnx_eta.registry.exported import ExportedPredictor
+from onnx_eta.registry.remote import RemotePredictor
+from onnx_eta.registry.starter import Starter, champion_or_starter
+
+
+class Catalog:
+    def __init__(self, server: str | None, settings: Sequence[tuple[Machine, str]]) -> None:
+        """For each of the `settings`: a machine with its threads, and a variant."""
+        self._hosts = [host for host, _ in settings]
+        self._rows = [host.row() | {"variant": variant} for host, variant in settings]
+        self._predictor: RemotePredictor | ExportedPredictor | None = None
+        if settings:
+            self._predictor = RemotePredictor(server) if server else champion_or_starter(Home.current())
+
+    def answers(self, inspection: Inspection) -> list[Answer]:
+        if not self._predictor:
+            return []
+        answers, about_model = [], blind_spots(inspection)
+        replies = self._predictor.answer([inspection.features | row for row in self._rows])
+        for host, reply in zip(self._hosts, replies, strict=True):
+            spots = [
+                *about_model,
+                *other_runtime(host.onnxruntime, self._predictor.metadata.get("runtimes", [])),
+            ]
+            about_host = () if isinstance(self._predictor, Starter) else host.warnings  # it says that itself
+            warnings = [*inspection.warnings, *reply["warnings"], *about_host, *(s.warning for s in spots)]
+            answers.append(Answer("catalog", reply, spots, warnings, Origin.of(reply)))
+        return answers

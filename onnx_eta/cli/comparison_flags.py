@@ -1,0 +1,134 @@
+"""The flags that `predict` and `report` share, and the keywords of `compare` that they make."""
+
+import inspect
+import re
+from collections.abc import Callable
+from dataclasses import replace
+from functools import wraps
+from pathlib import Path
+from typing import Annotated, Any
+
+from typer import Option
+
+from onnx_eta.cli.options import Variants, assignments, comma_separated, swept_bindings, thread_counts
+from onnx_eta.errors import InputError
+from onnx_eta.features.hardware import SpecSheet
+from onnx_eta.features.machines import find_machine
+from onnx_eta.features.profile_store import LOCAL
+
+Repeated = list[str] | None
+
+
+def _spec(help: str) -> Any:
+    return Option(help=f"Spec sheet: {help}")
+
+
+def _request(
+    machine: Annotated[
+        Repeated,
+        Option(metavar="NAME[,NAME...]", help="local (the default), a profile, xeon_plat, epyc or xeon."),
+    ] = None,
+    threads: Annotated[Repeated, Option(metavar="N[,N...]", help="Intra-op threads.")] = None,
+    variant: Variants = None,
+    shape: Annotated[
+        Repeated, Option(metavar="NAME=1x3x224x224[,...]", help="An input's shapes. Repeatable.")
+    ] = None,
+    dim: Annotated[
+        Repeated, Option(metavar="NAME=1[,8...]", help="A named dimension's sizes. Repeatable.")
+    ] = None,
+    value: Annotated[
+        Repeated, Option(metavar="NAME=16000[,...]", help="A scalar input's values. Repeatable.")
+    ] = None,
+    price_per_hour: Annotated[
+        Repeated, Option(metavar="MACHINE=0.17", help="In place of its profile's. Repeatable.")
+    ] = None,
+    budget_ms: Annotated[float | None, Option(help="The longest that each row may take.")] = None,
+    upper_end: Annotated[
+        bool, Option("--upper-end", help="Hold the interval's upper end to the budget, not the estimate.")
+    ] = False,
+    baseline: Annotated[
+        Path | None, Option(metavar="OLD.onnx", help="Name the layers that grew since it.")
+    ] = None,
+    max_slowdown: Annotated[str | None, Option(metavar="5%", help="Against the baseline.")] = None,
+    server: Annotated[
+        str | None, Option(metavar="URL", help="Ask a served predictor. Only features are sent.")
+    ] = None,
+    method: Annotated[
+        str, Option(help="calibrated, catalog, or auto: the first where there is one.")
+    ] = "auto",
+    cpu_provider: Annotated[str | None, _spec("The vendor, such as intel or amd.")] = None,
+    l1d_cache_kb: Annotated[float | None, _spec("Per core.")] = None,
+    l1i_cache_kb: Annotated[float | None, _spec("Per core.")] = None,
+    l2_cache_kb: Annotated[float | None, _spec("Per core.")] = None,
+    base_clock_mhz: Annotated[float | None, _spec("Not the turbo clock.")] = None,
+    num_cores: Annotated[int | None, _spec("The number of threads, as --threads.")] = None,
+    memory_bandwidth_gbs: Annotated[float | None, _spec("Per socket.")] = None,
+    memory_mb: Annotated[float | None, _spec("What the job may use.")] = None,
+) -> dict[str, Any]:
+    counts = thread_counts(threads)
+    if num_cores is not None and counts and counts != [num_cores]:
+        raise InputError("--num-cores and --threads both set the thread count, and they differ. Give one.")
+    counts = counts or ([] if num_cores is None else [num_cores])
+    sheet = {
+        "cpu_provider": cpu_provider,
+        "l1d_cache_kb": l1d_cache_kb,
+        "l1i_cache_kb": l1i_cache_kb,
+        "l2_cache_kb": l2_cache_kb,
+        "base_clock_mhz": base_clock_mhz,
+        "memory_bandwidth_gbs": memory_bandwidth_gbs,
+        "memory_mb": memory_mb,
+    }
+    return {
+        "machine": _machines(
+            [name.strip() for text in machine or [] for name in text.split(",")], sheet, counts
+        ),
+        "threads": counts,
+        "variant": comma_separated(variant) or "enable_all",
+        **swept_bindings(shape, dim, value),
+        "prices": assignments("--price-per-hour", price_per_hour, float, "local=0.17"),
+        "budget_ms": budget_ms,
+        "upper_end": upper_end,
+        "baseline": baseline,
+        "max_slowdown": None if max_slowdown is None else _share(max_slowdown),
+        "server": server,
+        "method": method.lower(),
+    }
+
+
+def with_comparison_flags(command: Callable[..., None]) -> Callable[..., None]:
+    """The flags stand where the command has the parameter `request`, and reach it in that."""
+    shared, own = inspect.signature(_request).parameters, inspect.signature(command)
+
+    @wraps(command)
+    def with_flags(**given: Any) -> None:
+        command(request=_request(**{name: given.pop(name) for name in shared}), **given)
+
+    parameters = [
+        each
+        for name, one in own.parameters.items()
+        for each in (shared.values() if name == "request" else [one])
+    ]
+    with_flags.__signature__ = own.replace(parameters=parameters)  # type: ignore[attr-defined]
+    with_flags.__annotations__ = {each.name: each.annotation for each in parameters}
+    return with_flags
+
+
+def _share(text: str) -> float:
+    """Without its sign, 0.5 could mean a half or half a per cent."""
+    if percentage := re.fullmatch(r"([-+]?\d*[.,]?\d+) *%|0", text.strip()):
+        return float((percentage[1] or "0").replace(",", ".")) / 100
+    raise InputError(f"Can't read --max-slowdown {text!r}. Write it with a per cent sign, like 5%.")
+
+
+def _machines(names: list[str], sheet: dict[str, Any], counts: list[int]) -> list[str | SpecSheet]:
+    given = {column: value for column, value in sheet.items() if value is not None}
+    if not given:
+        return [*names] or [LOCAL]
+    if len(names) > 1:
+        raise InputError("The spec-sheet flags describe one machine. Give at most one --machine with them.")
+    if names:
+        return [replace(find_machine(names[0]).spec, **given)]
+    if missing := [column for column in sheet if column not in given] + ([] if counts else ["num_cores"]):
+        flags = ", ".join("--" + column.replace("_", "-") for column in missing)
+        raise InputError(f"The spec sheet lacks {flags}. Add what is missing, or take it from a --machine.")
+    return [SpecSheet(num_cores=counts[0], **given)]

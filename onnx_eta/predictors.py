@@ -1,0 +1,167 @@
+"""The machines, sizes and predictors of one call, checked and loaded once for all its models."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import cache
+from itertools import product
+from pathlib import Path
+from typing import TypedDict
+
+from onnx_eta.arguments import several
+from onnx_eta.calibrated import Executed
+from onnx_eta.catalog import Catalog
+from onnx_eta.errors import InputError, NotCalibratedError
+from onnx_eta.features.batches import batch_size
+from onnx_eta.features.bindings import Bindings, Interface, require_known
+from onnx_eta.features.columns import TARGETS, expand_variants
+from onnx_eta.features.hardware import SpecSheet
+from onnx_eta.features.inspection import Analysis, analyse
+from onnx_eta.features.machines import Machine, find_machines
+from onnx_eta.features.predictions import Answer, Prediction
+from onnx_eta.features.profile_store import LOCAL, ProfileStore
+from onnx_eta.features.reading.loading import load_model
+from onnx_eta.features.sweeps import Dims, Shapes, Sweep, Values
+from onnx_eta.home import Home
+from onnx_eta.registry.calibrated import CalibratedFile
+
+MOST_ROWS = 100_000
+_METHODS = ["auto", "calibrated", "catalog"]
+
+
+class Settings(TypedDict, total=False):
+    """The keywords of `predict`."""
+
+    machine: str | SpecSheet | Sequence[str | SpecSheet]
+    threads: int | Sequence[int]
+    variant: str | Sequence[str]
+    shapes: Shapes | None
+    dims: Dims | None
+    values: Values | None
+    server: str | None
+    method: str
+    breakdown: bool
+    prices: Mapping[str, float] | None
+
+
+@dataclass(frozen=True)
+class Case:
+    """One model at one size."""
+
+    analysis: Analysis
+    bindings: Bindings
+    predictions: list[Prediction]
+    """In the order of the `Predictors.settings`."""
+
+
+class Predictors:
+    def __init__(self, models: Sequence[Path], given: Settings, most_rows: int = MOST_ROWS) -> None:
+        self._sweep = Sweep.of(given.get("shapes"), given.get("dims"), given.get("values"))
+        machines, threads = several(given.get("machine", LOCAL)), several(given.get("threads", ()))
+        variants = expand_variants(several(given.get("variant", "enable_all")))
+        rows = len(models) * self._sweep.count * len(machines) * (len(threads) or 1) * len(variants)
+        if rows > most_rows:
+            raise InputError(
+                f"That is {rows:,} predictions, and the limit is {most_rows:,}. "
+                "Give fewer models, machines, threads, variants or sizes."
+            )
+        hosts = find_machines(machines, given.get("prices") or {})
+        self._cores = {host.name: host.spec.num_cores for host in hosts if host.kind}
+        self.settings = [
+            (host.with_threads(count), variant)
+            for host in hosts
+            for count, variant in product(threads or [host.spec.num_cores], variants)
+        ]
+        self._calibrated = _calibrated_predictors(hosts, given)
+        others = [(host, variant) for host, variant in self.settings if host.name not in self._calibrated]
+        self._catalog = Catalog(given.get("server"), others)
+        self._require_known_names(models)
+
+    def cases(self, path: Path, *, breakdown: bool) -> Iterator[Case]:
+        """With a `breakdown` for each machine that can give one."""
+        model = load_model(path)
+        sweep = self._sweep.within(Interface.of(model.graph))
+        lacks = [
+            f"This model has no {name!r}, so that size does not apply to it."
+            for name in self._sweep.names
+            if name not in sweep.names
+        ]
+        for bindings in sweep.bindings():
+            analysis = analyse(path, bindings, model)
+            answers = self._answers(analysis, bindings, breakdown)
+            yield Case(
+                analysis,
+                bindings,
+                [
+                    self._prediction(analysis, bindings, *setting, answer, lacks)
+                    for setting, answer in zip(self.settings, answers, strict=True)
+                ],
+            )
+
+    def _answers(self, analysis: Analysis, bindings: Bindings, breakdown: bool) -> Iterator[Answer]:
+        from_catalog = iter(self._catalog.answers(analysis.inspection))
+        executed = cache(lambda variant: Executed(analysis, bindings, variant))
+        for host, variant in self.settings:
+            if predictor := self._calibrated.get(host.name):
+                yield executed(variant).answer(predictor, host, breakdown=breakdown)
+            else:
+                yield next(from_catalog)
+
+    def _prediction(
+        self,
+        analysis: Analysis,
+        bindings: Bindings,
+        host: Machine,
+        variant: str,
+        answer: Answer,
+        lacks: list[str],
+    ) -> Prediction:
+        warnings, price, batch = [*answer.warnings, *lacks], host.price_per_hour, batch_size(analysis)
+        if host.spec.num_cores > (cores := self._cores.get(host.name, host.spec.num_cores)):
+            warnings.append(f"The machine has only {cores} cores, so more threads than that will not gain.")
+            price = None  # or it could be named the cheapest
+        per_second = 1000 * batch / answer.estimates["average_ms"]
+        return Prediction(
+            model=analysis.inspection.model,
+            variant=variant,
+            machine=host.name,
+            threads=host.spec.num_cores,
+            method=answer.method,
+            **{target: answer.estimates[target] for target in TARGETS},
+            interval={target: answer.interval(target) for target in TARGETS},
+            warnings=warnings,
+            sizes={**bindings.dims, **{k: tuple(v) for k, v in bindings.shapes.items()}, **bindings.values},
+            batch=batch,
+            inferences_per_second=per_second,
+            cost_per_million=price and price * 1e6 / (3600 * per_second),
+            predictor=answer.origin,
+            breakdown=answer.breakdown,
+        )
+
+    def _require_known_names(self, models: Sequence[Path]) -> None:
+        """A size holds for the models that have its name, and one of them must."""
+        interfaces = []
+        for path in models if self._sweep.names else []:
+            with suppress(InputError):  # it is reported in its turn
+                interfaces.append(Interface.of(load_model(path).graph))
+                if self._sweep.within(interfaces[-1]) == self._sweep:
+                    return
+        if interfaces and len(interfaces) == len(models):
+            require_known(self._sweep.bindings()[0], interfaces)
+
+
+def _calibrated_predictors(hosts: Sequence[Machine], given: Settings) -> dict[str, CalibratedFile]:
+    """By the machine's name."""
+    if (method := given.get("method", "auto")) not in _METHODS:
+        raise InputError(f"The method {method!r} does not exist. Choose from {', '.join(_METHODS)}.")
+    is_needed = given.get("breakdown") or method == "calibrated"
+    if given.get("server") or method == "catalog":
+        if is_needed:
+            raise InputError("That needs the calibrated predictor. Leave out --server and --method catalog.")
+        return {}
+    profiles = ProfileStore(Home.current())
+    files = {host.name: profiles.predictor_of(host.name, host.kind) for host in hosts}
+    for name, file in files.items():
+        if is_needed and not file:
+            raise NotCalibratedError(name)
+    return {name: CalibratedFile(file) for name, file in files.items() if file}

@@ -1,0 +1,89 @@
+"""Train a catalog predictor on the published runs alone, and write it small as registry/starter.onnx.
+
+    make starter
+
+It reads the runs from ONNX_ETA_PUBLISHED, or downloads them, and touches no home of yours.
+"""
+
+import json
+import logging
+import os
+import tempfile
+from pathlib import Path
+
+import numpy as np
+import onnx
+from onnx import TensorProto, helper, numpy_helper
+
+import onnx_eta
+from onnx_eta.collection.store import RunStore
+from onnx_eta.features.columns import HARDWARE_COLUMNS, TARGETS
+from onnx_eta.home import Home
+from onnx_eta.registry.exported import ExportedPredictor
+from onnx_eta.registry.starter import STARTER_FILE
+
+MOST_BYTES = 3_000_000
+MOST_ROUNDING = 0.05
+_SMALL_BYTES = 16_000
+
+
+def shrink(graph: onnx.GraphProto) -> None:
+    """Store equal tensors once, and the other large ones in half precision.
+
+    The tensor that comes twice holds the known graphs. It stays exact, or no graph would match its own.
+    """
+    copies: dict[bytes, list[TensorProto]] = {}
+    for tensor in graph.initializer:
+        if tensor.data_type == TensorProto.FLOAT and len(tensor.raw_data) > _SMALL_BYTES:
+            copies.setdefault(tensor.raw_data + repr(tensor.dims).encode(), []).append(tensor)
+    for first, *others in copies.values():
+        for other in others:
+            graph.node.insert(0, helper.make_node("Identity", [first.name], [other.name]))
+            graph.initializer.remove(other)
+        if not others:
+            name, half = first.name, f"{first.name}.half"
+            first.CopyFrom(numpy_helper.from_array(numpy_helper.to_array(first).astype(np.float16), half))
+            graph.node.insert(0, helper.make_node("Cast", [half], [name], to=TensorProto.FLOAT))
+
+
+def largest_change(home: Home, smaller: Path) -> float:
+    """Of any target, on any published run."""
+    runs = RunStore(home).read()
+    rows = runs.rows[["graph", "variant", *HARDWARE_COLUMNS]].drop_duplicates().join(runs.graphs, on="graph")
+    exact, rounded = (ExportedPredictor(file).run(dict(rows)) for file in (home.champion, smaller))
+    return max(float(np.abs(rounded[target] / exact[target] - 1).max()) for target in TARGETS)
+
+
+def build(home: Home) -> None:
+    metrics, model = onnx_eta.models()[-1].metrics, onnx.load(home.champion)
+    shrink(model.graph)
+    onnx.save(model, draft := home.root / "starter.onnx")
+    figures = {
+        f"{split}_{figure}": round(metrics[f"average_ms_{split}_{figure}"], 4)
+        for split in ("unseen", "known")
+        for figure in ("within_10_percent", "median_error")
+    }
+    figures["largest_rounding"] = round(largest_change(home, draft), 4)
+    metadata = {each.key: each.value for each in model.metadata_props if each.key != "version"}
+    helper.set_model_props(model, metadata | {"name": '"onnx-eta-starter"', "figures": json.dumps(figures)})
+    onnx.checker.check_model(model, full_check=True)
+    print(f"{model.ByteSize():,} bytes, {figures}")
+    if model.ByteSize() > MOST_BYTES or figures["largest_rounding"] > MOST_ROUNDING:
+        raise SystemExit(
+            f"Not written: the limits are {MOST_BYTES:,} bytes and {MOST_ROUNDING:.0%} of rounding."
+        )
+    onnx.save(model, STARTER_FILE)
+
+
+if __name__ == "__main__":
+    logging.basicConfig(format="%(message)s")
+    logging.getLogger("onnx_eta").setLevel(logging.INFO)
+    kept = ("ONNX_ETA_PUBLISHED",)
+    for setting in list(os.environ):
+        if setting.startswith(("ONNX_ETA_", "MLFLOW_TRACKING", "DAGSTER_HOME")) and setting not in kept:
+            del os.environ[setting]
+    with tempfile.TemporaryDirectory() as scratch:
+        os.environ["ONNX_ETA_HOME"] = scratch
+        onnx_eta.import_runs(published=True)
+        onnx_eta.train()
+        build(Home.current())

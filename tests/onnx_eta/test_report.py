@@ -1,0 +1,101 @@
+"""The report, in a real browser."""
+
+import onnx
+import pytest
+from command_line import in_process, without_the_extra
+from graphs import RESNET, TINY, save_mlp, save_model
+
+import onnx_eta
+from onnx_eta.reporting.terminal import significant
+
+MARKUP = "</title></svg><img src=x onerror=alert(1)><script>alert(1)</script>"
+
+
+def cells(page, section):
+    return [row.split("\t") for row in page.locator(f"#{section} tbody tr").all_inner_texts()]
+
+
+@pytest.mark.parametrize("width", [1400, 360])
+def test_the_page_has_each_part_fits_the_window_and_fetches_nothing(page, tmp_path, width):
+    flags = [
+        "--machine",
+        "epyc,xeon_plat",
+        "--threads",
+        "1,4",
+        "--budget-ms",
+        "30",
+        "-o",
+        tmp_path / "r.html",
+    ]
+    assert without_the_extra("report", RESNET, *flags).returncode == 1
+    fetched = []
+    page.on("request", lambda request: fetched.append(request.url))
+    page.set_viewport_size({"width": width, "height": 800})
+    page.goto((tmp_path / "r.html").as_uri())
+    assert fetched == [page.url]
+    assert page.evaluate("document.documentElement.scrollWidth") <= width
+
+    expected = onnx_eta.predict(RESNET, machine=["epyc", "xeon_plat"], threads=[1, 4])
+    assert [row[4] for row in cells(page, "comparison")] == [
+        significant(each.average_ms) for each in expected
+    ]
+    budget = page.locator(".budget").first.bounding_box()["x"]
+    is_beyond = [dot.bounding_box()["x"] > budget for dot in page.locator("#intervals circle").all()]
+    assert is_beyond == [each.average_ms > 30 for each in expected] == [True, False, True, False]
+    assert page.locator(".shares").nth(1).locator("li").first.inner_text().startswith("Conv")
+    assert ["Conv", "seen in training"] in [row[:2] for row in cells(page, "coverage")]
+    assert "Sid Narsipur" in page.locator("footer").inner_text()
+
+    page.locator("summary").last.click()
+    plot = page.locator(".roofline svg").last
+    frame, dots = plot.bounding_box(), [each.bounding_box() for each in plot.locator("circle").all()[::10]]
+    assert len(dots) > 5 and frame["width"] > 0.6 * min(width, 1100)
+    for axis, extent in (("x", "width"), ("y", "height")):
+        assert all(0 < dot[axis] + dot[extent] / 2 - frame[axis] < frame[extent] for dot in dots)
+
+
+def test_names_stay_text(page, tmp_path):
+    model = onnx.load(save_mlp(tmp_path, 64, 512))
+    next(node for node in model.graph.node if node.name == "dense0").name = MARKUP + "x" * 300
+    onnx.save(model, odd := tmp_path / "<i>{{7*7}}.onnx")
+    onnx_eta.report(odd, tmp_path / "r.html", baseline=save_model(tmp_path / "old", TINY))
+    page.set_viewport_size({"width": 360, "height": 800})
+    page.goto((tmp_path / "r.html").as_uri())
+    assert page.locator("img, script, i").count() == 0
+    assert page.locator("h1").inner_text() == odd.name
+    assert (
+        cells(page, "growth")[0][0].startswith(MARKUP) and MARKUP in page.locator("#breakdown").inner_text()
+    )
+    assert page.evaluate("document.documentElement.scrollWidth") <= 360
+
+
+def test_a_stored_measurement_stands_beside_its_own_row_only(page, tmp_path):
+    path, quick = save_mlp(tmp_path, 64, 64), onnx_eta.MeasureOptions(rounds=1, seconds=0)
+    (timed,) = onnx_eta.measure(path, threads=1, dims={"batch": 8}, options=quick, save=True)
+    sweep = {"machine": ["local", "epyc"], "threads": [1, 2], "dims": {"batch": [1, 8]}}
+    onnx_eta.report([path, save_mlp(tmp_path / "other", 64, 128)], tmp_path / "r.html", **sweep)
+    page.goto((tmp_path / "r.html").as_uri())
+    (row,) = cells(page, "measured")
+    assert row[0].endswith("model.onnx batch=8 on local (1 thread)") and row[6] == significant(timed.min_ms)
+    assert page.locator("circle.timed").count() == 1
+
+
+def test_measure_times_this_machines_rows_now_and_stores_nothing(home, tmp_path):
+    in_process("report", save_model(tmp_path, TINY), "--threads", "1", "--measure", "-o", tmp_path / "r.html")
+    assert (tmp_path / "r.html").read_text().count('<circle class="timed"') == 1
+    assert not home.root.exists()
+
+
+@pytest.mark.parametrize(
+    ("flags", "message"),
+    [
+        (["-o", "model.onnx"], "ends in .html"),
+        (["--threads", ",".join(map(str, range(1, 202)))], "the limit is 200"),
+        (["--machine", "epyc", "--measure"], "Add --machine local"),
+    ],
+)
+def test_bad_usage_writes_nothing(tmp_path, monkeypatch, flags, message):
+    content = save_model(tmp_path, TINY).read_bytes()
+    monkeypatch.chdir(tmp_path)
+    assert message in in_process("report", "model.onnx", *flags, status=2).stderr
+    assert [each.read_bytes() for each in tmp_path.iterdir()] == [content]
