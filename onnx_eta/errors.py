@@ -42,7 +42,8 @@ class MissingExtraError(OnnxEtaError):
     def __init__(self, module: str) -> None:
         super().__init__(
             f"This needs the pipeline extra ({module} is not installed). "
-            'In the checkout, run: pip install ".[pipeline]"'
+            'In the checkout, run: pip install ".[pipeline]". '
+            'From a git URL: pip install "onnx-eta[pipeline] @ git+URL"'
         )
 
 

@@ -1,5 +1,6 @@
 """Score the champion on runs, without storing them."""
 
+import logging
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -8,10 +9,12 @@ from onnx_eta.errors import InputError, require_pipeline_extra
 from onnx_eta.features.columns import HARDWARE_COLUMNS, TARGETS
 from onnx_eta.features.scores import Score, score
 from onnx_eta.home import Home
-from onnx_eta.registry.exported import ExportedPredictor
+from onnx_eta.registry.starter import Starter, champion_or_starter
 
 if TYPE_CHECKING:
     import pandas as pd
+
+log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -33,7 +36,11 @@ def evaluate(path: str | Path, *, predictions: str | Path | None = None) -> Eval
 
     if predictions and Path(predictions).resolve() == Path(path).resolve():
         raise InputError(f"--predictions would overwrite {path}. Give it another file.")
-    predictor = ExportedPredictor.champion(Home.current())
+    predictor = champion_or_starter(Home.current())
+    if isinstance(predictor, Starter):
+        log.warning(
+            "There is no champion, so this scores the starter, which was trained on the published runs."
+        )
     reading = read_runs(path)
     setting = ["graph", "variant", *HARDWARE_COLUMNS]
     distinct = reading.runs.rows[setting].drop_duplicates()

@@ -104,7 +104,7 @@ def _times_of(
         ):
             if each.average_ms and each.min_ms:
                 times[LOCAL, each.threads, each.variant] = Timed(
-                    each.average_ms, each.min_ms, each.measured_at
+                    each.average_ms, each.min_ms, each.measured_at, each.warnings
                 )
             else:
                 log.warning("A row was not measured. %s", each.error)
@@ -120,6 +120,7 @@ def _stored_times() -> dict[object, Timed]:
 
     setting = ["digest", "shapes", "machine", "threads", "variant"]
     runs = MeasuredRuns(home).of_default_sessions([*setting, *Timed._fields]).sort_values("measured_at")
+    runs["warnings"] = runs["warnings"].map(list)
     runs["shapes"] = [json.dumps(json.loads(shapes), sort_keys=True) for shapes in runs["shapes"]]
     keys, times = (
         runs[columns].itertuples(index=False, name=None) for columns in (setting, list(Timed._fields))

@@ -32,8 +32,8 @@ def setting_of(prediction: Prediction, names: Names) -> str:
     return f"{model} on {prediction.machine} ({threads}{variant})"
 
 
-def comparison_table(predictions: Sequence[Prediction]) -> Table:
-    """A column that would be empty is left out."""
+def comparison_table(predictions: Sequence[Prediction], *, brief: bool = False) -> Table:
+    """A column that would be empty is left out; and if `brief`, the spread and a variant that all have."""
     names = short_names(each.model for each in predictions)
     has_both_methods = len({each.method for each in predictions}) > 1
     texts: dict[str, Callable[[Prediction], object]] = {
@@ -57,7 +57,8 @@ def comparison_table(predictions: Sequence[Prediction]) -> Table:
         "budget": lambda each: {True: "kept", False: "missed", None: ""}[each.within_budget],
     }
     columns = {title: list(map(cell, predictions)) for title, cell in (texts | figures).items()}
-    shown = {title: cells for title, cells in columns.items() if any(cells)}
+    spared = ["max", "stddev", *["variant"] * (set(columns["variant"]) == {"enable_all"})] if brief else []
+    shown = {title: cells for title, cells in columns.items() if any(cells) and title not in spared}
     return Table(list(shown), list(zip(*shown.values(), strict=True)), len(shown.keys() & texts))
 
 

@@ -27,6 +27,7 @@ class Timed(NamedTuple):
     average_ms: float
     min_ms: float
     measured_at: datetime
+    warnings: list[str]
 
 
 class Share(NamedTuple):
@@ -95,7 +96,7 @@ def render(
         verdicts=comparisons.verdicts(comparison),
         fastest=min(rows, key=lambda each: each.average_ms),
         warnings=labelled_warnings(rows),
-        table=comparisons.comparison_table(rows),
+        table=comparisons.comparison_table(rows, brief=True),
         growth=comparisons.growth_table(rows, _HEAVIEST),
         intervals=list(zip(rows, timed, strict=True)),
         axis=time_axis(times),

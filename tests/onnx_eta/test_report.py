@@ -36,7 +36,7 @@ def test_the_page_has_each_part_fits_the_window_and_fetches_nothing(page, tmp_pa
     assert page.evaluate("document.documentElement.scrollWidth") <= width
 
     expected = onnx_eta.predict(RESNET, machine=["epyc", "xeon_plat"], threads=[1, 4])
-    assert [row[4] for row in cells(page, "comparison")] == [
+    assert [row[3] for row in cells(page, "comparison")] == [
         significant(each.average_ms) for each in expected
     ]
     budget = page.locator(".budget").first.bounding_box()["x"]
