@@ -2,8 +2,8 @@
 
     python benchmarks/ranking.py
 
-The candidates are a zoo that nothing was trained on, with their weights: about 25 MB each, so they are written
-and ranked a hundred at a time, and each call loads its predictor again. The catalog is the home's champion or
+The candidates are a zoo that nothing was trained on, with their weights: about 25 MB each, so they are
+written and ranked a hundred at a time, and each call loads its predictor. The catalog is the champion or
 the starter. If the home has a calibrated predictor for this machine, that is timed too. All is on one thread.
 """
 
