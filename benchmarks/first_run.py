@@ -16,7 +16,7 @@ from light_models import LIGHT
 
 import onnx_eta
 from onnx_eta.features.quotas import usable_cores
-from onnx_eta.reporting.terminal import milliseconds, table
+from onnx_eta.reporting.terminal import significant, table
 
 
 def seconds_of(*arguments: str) -> float:
@@ -37,9 +37,9 @@ def compare(pairs: list[tuple[onnx_eta.Prediction, onnx_eta.Measurement]]) -> No
         [
             Path(found.model).stem,
             found.threads,
-            milliseconds(found.min_ms),
-            " to ".join(map(milliseconds, found.interval["min_ms"])),
-            milliseconds(timed.min_ms),
+            significant(found.min_ms),
+            " to ".join(map(significant, found.interval["min_ms"])),
+            significant(timed.min_ms),
             f"{found.min_ms / timed.min_ms:.2f}",
         ]
         for found, timed in pairs

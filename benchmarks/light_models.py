@@ -15,7 +15,7 @@ import onnx_eta
 from onnx_eta.collection import published
 from onnx_eta.collection.reading import read_runs
 from onnx_eta.features.hardware import PUBLISHED_CPUS
-from onnx_eta.reporting.terminal import milliseconds, table
+from onnx_eta.reporting.terminal import significant, table
 
 LIGHT = Path(onnx.__file__).parent / "backend/test/data/light"
 PUBLISHED_NAMES = {
@@ -45,7 +45,7 @@ def compare(location: str | Path) -> dict[str, tuple[onnx_eta.Prediction, float]
 if __name__ == "__main__":
     results = compare(published.location())
     lines = [
-        [name, milliseconds(found.average_ms), milliseconds(true), f"{found.average_ms / true - 1:+.1%}"]
+        [name, significant(found.average_ms), significant(true), f"{found.average_ms / true - 1:+.1%}"]
         for name, (found, true) in results.items()
     ]
     print(table(["model", "predicted ms", "measured ms", "error"], lines))

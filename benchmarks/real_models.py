@@ -25,7 +25,7 @@ from onnx_eta.collection.timing.providers import settled
 from onnx_eta.collection.timing.rounds import time_cases
 from onnx_eta.features.bindings import Bindings
 from onnx_eta.features.quotas import usable_cores
-from onnx_eta.reporting.terminal import milliseconds, table
+from onnx_eta.reporting.terminal import significant, table
 
 THREADS = sorted({1, usable_cores()})
 KEY = ["model", "shape", "threads"]
@@ -173,7 +173,7 @@ def main() -> None:
             row.model,
             row.shape,
             row.threads,
-            milliseconds(truth := min(row.first, row.second)),
+            significant(truth := min(row.first, row.second)),
             f"{row.calibrated / truth:.2f}",
         ]
         for row in rows.itertuples()

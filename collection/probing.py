@@ -21,6 +21,7 @@ def profile_machine(home: Home, name: str | None = None) -> MachineProfile:
     store, profile = ProfileStore(home), describe_system()
     earlier = store.readable_own(profile.kind)
     profile = replace(profile, name=checked_name(name) if name else (earlier or profile).name)
+    profile = replace(profile, price_per_hour=earlier.price_per_hour if earlier else None)
     try:
         with host_to_ourselves():
             profile = _probed(profile)

@@ -10,15 +10,16 @@ from typing import TYPE_CHECKING
 from onnx_eta.arguments import several
 from onnx_eta.collection import published as published_runs
 from onnx_eta.collection.import_report import ImportReport
-from onnx_eta.errors import InputError, NoChampionError, NotCalibratedError, require_pipeline_extra
+from onnx_eta.errors import InputError, NotCalibratedError, require_pipeline_extra
 from onnx_eta.features.bindings import Bindings, require_known
 from onnx_eta.features.hardware import PUBLISHED_CREDIT
 from onnx_eta.features.inspection import analyse
 from onnx_eta.features.machines import find_profile
-from onnx_eta.features.profile_store import LOCAL
+from onnx_eta.features.profile_store import LOCAL, ProfileStore
 from onnx_eta.features.quotas import usable_cores
 from onnx_eta.home import Home
 from onnx_eta.registry.model_version import ModelVersion
+from onnx_eta.registry.starter import STARTER_FILE
 
 if TYPE_CHECKING:
     from onnx_eta.registry.versions import Registry
@@ -50,7 +51,7 @@ def train() -> ModelVersion:
 
     Gives the new version either way; its `gate` and `gate_reason` say which.
     """
-    registry = _ready_to_train(None)
+    registry = ready_to_train(None)
     log.info("Building the feature tables")
     from onnx_eta.orchestration.launching import launch
 
@@ -79,7 +80,7 @@ def calibrate(
         raise InputError(f"This process may use {usable_cores()} cores. Give --threads from 1 to that.")
     bindings = Bindings(shapes or {}, dims or {}, values or {}, shared=True)
     require_known(bindings, [analyse(Path(model), bindings).interface for model in several(like)])
-    _ready_to_train(LOCAL)
+    ready_to_train(LOCAL)
     log.info("Starting the pipeline")
     from onnx_eta.orchestration.launching import launch
 
@@ -107,15 +108,17 @@ def promote(version: int, *, machine: str | None = None) -> None:
 
 
 def export_model(file: str | Path, *, machine: str | None = None) -> Path:
-    """Copy the champion, which is one self-contained ONNX file."""
+    """Copy the champion, or else the starter. It is one self-contained ONNX file."""
     home = Home.current()
-    champion = home.calibrated(find_profile(machine).kind) if machine else home.champion
-    if not champion.exists():
-        raise NotCalibratedError(machine) if machine else NoChampionError
+    champion: Path | None = home.champion if home.champion.exists() else STARTER_FILE
+    if machine:
+        champion = ProfileStore(home).predictor_of(machine, find_profile(machine).kind)
+    if not champion:
+        raise NotCalibratedError(str(machine))
     return Path(shutil.copyfile(champion, file))
 
 
-def _ready_to_train(machine: str | None) -> "Registry":
+def ready_to_train(machine: str | None) -> "Registry":
     """A registry that is down, or a bad setting, is told before the minutes of work."""
     registry = registry_of(machine)
     from onnx_eta.registry.retention import versions_to_keep

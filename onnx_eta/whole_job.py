@@ -14,7 +14,7 @@ from onnx_eta.features.predictions import Prediction
 from onnx_eta.features.quotas import usable_cores
 from onnx_eta.home import Home
 from onnx_eta.measuring import measure
-from onnx_eta.pipeline import calibrate
+from onnx_eta.pipeline import calibrate, ready_to_train
 from onnx_eta.prediction import predict
 from onnx_eta.registry.exported import ExportedPredictor
 
@@ -37,12 +37,16 @@ def run(*, zoo_size: int = zoo.SIZE, calibration_minutes: float = 3) -> list[Che
     require_pipeline_extra()
     if not 0 <= zoo_size <= zoo.LARGEST:
         raise InputError(f"The zoo's size is {zoo_size}. Give a number from 0 to {zoo.LARGEST:,}.")
+    registry = ready_to_train(None)
     log.info("Starting the pipeline")
     from onnx_eta.orchestration.launching import launch
 
     home = Home.current()
     version = launch("run", home, zoo_runs={"size": zoo_size}).output_for_node("registered_version")
-    log.info("Version %d is the catalog's champion", version)
+    if refusal := registry.refusal():
+        log.warning("Version %d of the catalog was refused. %s", version, refusal)
+    else:
+        log.info("Version %d is the catalog's champion", version)
     try:
         if calibration_minutes:
             calibrate(budget_minutes=calibration_minutes)

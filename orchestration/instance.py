@@ -8,6 +8,7 @@ from typing import Any
 
 import dagster as dg
 import yaml  # type: ignore[import-untyped]
+from sqlalchemy.exc import DatabaseError
 
 from onnx_eta.errors import InputError
 from onnx_eta.home import Home, written_atomically
@@ -52,9 +53,18 @@ def open_instance(home: Home) -> Iterator[dg.DagsterInstance]:
 
     It raises an `OnnxEtaError` within seconds if a fleet's database can't be reached.
     """
-    with dg.DagsterInstance.from_config(str(dagster_home(home))) as instance:
-        supervision.fail_abandoned_runs(instance)
-        yield instance
+    folder = dagster_home(home)
+    try:
+        with dg.DagsterInstance.from_config(str(folder)) as instance:
+            supervision.fail_abandoned_runs(instance)
+            yield instance
+    except DatabaseError as error:
+        if is_fleet():
+            raise
+        raise InputError(
+            f"Dagster's database in {folder} can't be used ({error.orig}). Check the free space. If it is "
+            "damaged, move the folder away: it holds only the history of jobs."
+        ) from None
 
 
 def dagster_home(home: Home) -> Path:

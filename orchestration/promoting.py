@@ -11,7 +11,7 @@ import pandas as pd
 from onnx_eta.orchestration.previews import records
 from onnx_eta.registry import retention
 from onnx_eta.registry.gate import REFUSED, Judgement
-from onnx_eta.registry.model_version import Comparison
+from onnx_eta.registry.model_version import GateCheck
 from onnx_eta.registry.versions import Registry
 
 log = logging.getLogger(__name__)
@@ -24,7 +24,7 @@ def gate_check(asset: str) -> dg.AssetCheckSpec:
     return dg.AssetCheckSpec(_CHECK, asset=asset, description=description)
 
 
-def _figures(reason: str | None, comparisons: Sequence[Comparison]) -> dict[str, Any]:
+def _figures(reason: str | None, comparisons: Sequence[GateCheck]) -> dict[str, Any]:
     table = {"comparisons": records(pd.DataFrame(map(asdict, comparisons)))} if comparisons else {}
     return {"reason": reason, **table}
 

@@ -56,6 +56,8 @@ def open_predictor(path: Path) -> tuple[onnxruntime.InferenceSession, dict[str, 
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = 1  # its default ignores a container's CPU quota
     options.log_severity_level = 3
+    # The higher levels gain nothing on these graphs, and take over half as long again to load.
+    options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_ENABLE_BASIC
     try:
         session = onnxruntime.InferenceSession(path, options, ["CPUExecutionProvider"])
     except Exception:  # ONNX Runtime's errors have no base class of their own

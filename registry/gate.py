@@ -12,7 +12,7 @@ from dataclasses import asdict, dataclass
 import numpy as np
 import pandas as pd
 
-from onnx_eta.registry.model_version import ALL_MACHINES, Comparison
+from onnx_eta.registry.model_version import ALL_MACHINES, GateCheck
 
 PASSED, REFUSED = "passed", "refused"
 # How far the mean error may rise on unseen architectures. The last two also describe a host's noise.
@@ -30,7 +30,7 @@ _FIGURES = "gate_on_"
 class Verdict:
     passed: bool
     reason: str
-    comparisons: Sequence[Comparison] = ()
+    comparisons: Sequence[GateCheck] = ()
 
     @property
     def tags(self) -> dict[str, str]:
@@ -49,10 +49,10 @@ class Judgement:
     """The challenger's own judged rows. They are kept with it, to compare its challengers on."""
 
 
-def comparisons_in(tags: Mapping[str, str]) -> list[Comparison]:
+def comparisons_in(tags: Mapping[str, str]) -> list[GateCheck]:
     names = sorted(tags, key=lambda name: (name != _FIGURES + ALL_MACHINES, name))
     return [
-        Comparison(**each) for name in names if name.startswith(_FIGURES) for each in json.loads(tags[name])
+        GateCheck(**each) for name in names if name.startswith(_FIGURES) for each in json.loads(tags[name])
     ]
 
 
@@ -62,7 +62,7 @@ def errors_of(rows: pd.DataFrame, target: str) -> "pd.Series[float]":
     return errors.clip(upper=0.5).fillna(0.5)
 
 
-def compare(champion: pd.DataFrame, challenger: pd.DataFrame, targets: Sequence[str]) -> Iterator[Comparison]:
+def compare(champion: pd.DataFrame, challenger: pd.DataFrame, targets: Sequence[str]) -> Iterator[GateCheck]:
     """Of the same judged rows: overall, and for each machine. Each architecture counts once."""
     machines = champion.groupby("machine").groups if champion["machine"].nunique() > 1 else {}
     for machine, index in [(ALL_MACHINES, champion.index), *machines.items()]:
@@ -78,7 +78,7 @@ def compare(champion: pd.DataFrame, challenger: pd.DataFrame, targets: Sequence[
 
 def compare_with_record(
     metrics: Mapping[str, float], challenger: pd.DataFrame, target: str
-) -> Iterator[Comparison]:
+) -> Iterator[GateCheck]:
     """For a champion that kept only its overall figures. The rows may differ, so more is tolerated."""
     for split in _LENIENCE:
         rows = challenger[challenger["split"] == split]
@@ -89,10 +89,10 @@ def compare_with_record(
 
 def _comparison(
     target: str, split: str, machine: str, architectures: int, old: float, new: float, extra: float = 0
-) -> Comparison:
+) -> GateCheck:
     limit = old + _LENIENCE[split] * TOLERANCES[target] + extra + (old + _CHANCE) / math.sqrt(architectures)
     figures = (round(float(each), 4) for each in (old, new, limit))
-    return Comparison(target, split, machine, architectures, *figures)
+    return GateCheck(target, split, machine, architectures, *figures)
 
 
 def machines_without_skill(own: pd.DataFrame, compared: pd.DataFrame) -> Iterator[str]:
@@ -113,7 +113,7 @@ def _well_covered(rows: pd.DataFrame) -> set[str]:
     return set(counts.index[counts >= _ENOUGH_ARCHITECTURES])
 
 
-def decide(champion: int, comparisons: Sequence[Comparison]) -> Verdict:
+def decide(champion: int, comparisons: Sequence[GateCheck]) -> Verdict:
     if not comparisons:
         return Verdict(True, f"None of the runs that version {champion} was judged on is left to compare on.")
     failed = [each for each in comparisons if each.excess > 0]
@@ -125,7 +125,7 @@ def decide(champion: int, comparisons: Sequence[Comparison]) -> Verdict:
     return Verdict(False, f"It is worse than version {champion} in {count}. {_told(failed[0])}", comparisons)
 
 
-def _told(each: Comparison) -> str:
+def _told(each: GateCheck) -> str:
     where = "" if each.machine == ALL_MACHINES else f" on {each.machine}"
     return (
         f"Its error in {each.target} for {each.split} architectures{where} is {each.challenger:.1%}, "

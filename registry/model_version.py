@@ -7,7 +7,7 @@ ALL_MACHINES = "all"
 
 
 @dataclass(frozen=True)
-class Comparison:
+class GateCheck:
     """Mean errors, capped at 50%, on validation rows that neither of the two fits had seen."""
 
     target: str
@@ -41,7 +41,7 @@ class ModelVersion:
     gate: str | None = None
     """Either "passed" or "refused"; None for a version that is older than the gate."""
     gate_reason: str | None = None
-    comparisons: list[Comparison] = field(default_factory=list)
+    comparisons: list[GateCheck] = field(default_factory=list)
     """With the version that was the champion when this one was trained."""
     pruned: bool = False
     """Its files were deleted, so it can't be promoted."""

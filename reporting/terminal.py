@@ -24,9 +24,6 @@ def significant(value: float | None) -> str:
     return f"{value:,.{max(0, 2 - math.floor(math.log10(value)))}f}"
 
 
-milliseconds = significant
-
-
 def table(header: Sequence[str], rows: Iterable[Sequence[object]], *, text_columns: int = 1) -> str:
     """The first `text_columns` are aligned left, the rest right. Nothing is cut or wrapped."""
     cells = [[one_line(str(cell)) for cell in row] for row in (header, *rows)]

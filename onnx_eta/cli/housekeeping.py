@@ -11,7 +11,7 @@ from onnx_eta.cli import output
 from onnx_eta.cli.options import Json
 from onnx_eta.collection.stored_runs import StoredRuns
 from onnx_eta.errors import InputError
-from onnx_eta.reporting.terminal import milliseconds, plain, table
+from onnx_eta.reporting.terminal import plain, significant, table
 
 _Each = Annotated[bool, Option("--each", help="List the runs one by one, with their ids.")]
 _DryRun = Annotated[bool, Option("--dry-run", help="Show what would change, and change nothing.")]
@@ -109,7 +109,7 @@ def _table_of_runs(found: StoredRuns) -> str:
             f"{each.date:%Y-%m-%d %H:%M}",
             ": ".join(filter(None, [each.left_out, each.reason])),
             each.threads,
-            milliseconds(each.min_ms),
+            significant(each.min_ms),
         ]
         for each in found.runs
     ]

@@ -16,7 +16,7 @@ import pandas as pd
 import pytest
 from command_line import BIN, eventually, without_the_extra
 from command_line import onnx_eta as command
-from graphs import RESNET, TINY, save_model
+from graphs import RARE, RESNET, TINY, save_model
 
 import onnx_eta
 from onnx_eta.collection import calibrating
@@ -30,17 +30,6 @@ from onnx_eta.orchestration.assets.calibration import calibrated_gate_verdict
 from onnx_eta.registry.connection import connect, logging_to
 from onnx_eta.training.calibrated import selection
 from onnx_eta.training.calibrated.table import OperatorTable
-
-RARE = "g (float[N,64,64] x) => (float[N,64,64] y) {[rare] y = %s(x)}"
-
-
-@pytest.fixture(scope="module")
-def _calibrated_once(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("calibrated")
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setenv("ONNX_ETA_HOME", str(folder / "home"))
-        command("calibrate", "--budget", "1.6", "--like", save_model(folder, RARE % "Atan"), "--dim", "N=8")
-    return folder / "home"
 
 
 @pytest.fixture

@@ -43,6 +43,8 @@ def test_without_a_compiler_too_and_a_damaged_profile_is_replaced(home, monkeypa
     next(home.root.glob("machines/own/*.json")).write_text("{")
     assert "no-such-compiler was not found" in command("machine").stderr
     assert onnx_eta.machines()[0].probes is None
+    onnx_eta.price_machine("local", 0.25)
+    assert onnx_eta.profile_machine().price_per_hour == 0.25
 
 
 def test_a_machine_with_twice_the_rates_is_predicted_twice_as_fast(_trained_once, home, tmp_path):

@@ -1,28 +1,13 @@
 """Dagster's and MLflow's pages, in a real browser."""
 
-import re
-import shutil
 
 import pytest
 from command_line import eventually, free_port
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 
 import onnx_eta
 
-pytestmark = [
-    pytest.mark.slow,
-    pytest.mark.skipif(not shutil.which("chromium"), reason="needs chromium on PATH"),
-]
-
-
-@pytest.fixture
-def page():
-    with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
-        page = browser.new_page(viewport={"width": 1600, "height": 1000})
-        page.route(re.compile(r"^https?://(?!127\.0\.0\.1)"), lambda route: route.abort())
-        page.set_default_timeout(120_000)
-        yield page
+pytestmark = pytest.mark.slow
 
 
 def test_materialize_all_on_an_empty_home_makes_a_champion_that_mlflow_shows(page, home):

@@ -50,7 +50,8 @@ class MlpWithProcess(Candidate):
             -_LARGEST_RESIDUAL, _LARGEST_RESIDUAL
         )
         weights = samples.grid(samples.weights, 0)
-        kept = np.argsort(-weights.sum(1), kind="stable")[:_MOST_GRAPHS]
+        # In their own order they equal `Familiarity`'s, so the export computes the distances once.
+        kept = np.sort(np.argsort(-weights.sum(1), kind="stable")[:_MOST_GRAPHS])
         graphs = self.encoder.graph(torch.tensor(samples.graphs[kept]))
         settings = self.encoder.setting(torch.tensor(samples.settings))
         coefficients = _solve(
