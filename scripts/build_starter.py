@@ -28,21 +28,12 @@ _SMALL_BYTES = 16_000
 
 
 def shrink(graph: onnx.GraphProto) -> None:
-    """Store equal tensors once, and the other large ones in half precision.
-
-    The tensor that comes twice holds the known graphs. It stays exact, or no graph would match its own.
-    """
-    copies: dict[bytes, list[TensorProto]] = {}
+    """Store the large weights in half precision. The known graphs stay exact, to match themselves."""
     for tensor in graph.initializer:
-        if tensor.data_type == TensorProto.FLOAT and len(tensor.raw_data) > _SMALL_BYTES:
-            copies.setdefault(tensor.raw_data + repr(tensor.dims).encode(), []).append(tensor)
-    for first, *others in copies.values():
-        for other in others:
-            graph.node.insert(0, helper.make_node("Identity", [first.name], [other.name]))
-            graph.initializer.remove(other)
-        if not others:
-            name, half = first.name, f"{first.name}.half"
-            first.CopyFrom(numpy_helper.from_array(numpy_helper.to_array(first).astype(np.float16), half))
+        is_large = tensor.data_type == TensorProto.FLOAT and len(tensor.raw_data) > _SMALL_BYTES
+        if is_large and not tensor.name.endswith(".graphs"):
+            name, half = tensor.name, f"{tensor.name}.half"
+            tensor.CopyFrom(numpy_helper.from_array(numpy_helper.to_array(tensor).astype(np.float16), half))
             graph.node.insert(0, helper.make_node("Cast", [half], [name], to=TensorProto.FLOAT))
 
 

@@ -39,7 +39,7 @@ def wheel(source):
 
 
 def install(folder, *requirement, with_the_pipeline=False):
-    """Into a new environment. The pipeline's libraries are borrowed from this one, since they take minutes."""
+    """Into a new environment. The pipeline's libraries take minutes, so it borrows this one's."""
     succeed(folder, sys.executable, "-m", "venv", "--without-pip", "venv")
     succeed(folder, sys.executable, "-m", "pip", "--python", "venv/bin/python", "install", "-q", *requirement)
     (packages,) = folder.glob("venv/lib/*/site-packages")
