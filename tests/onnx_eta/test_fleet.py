@@ -50,7 +50,9 @@ def configured(monkeypatch, tmp_path):
         (onnx_eta.train, "PostgreSQL", DATABASE),
     ],
 )
-def test_an_unreachable_server_is_named_with_its_setting(configured, call, server, setting):
+def test_an_unreachable_server_is_named_with_its_setting(configured, monkeypatch, call, server, setting):
+    if call is onnx_eta.train:  # it would name MLflow first
+        monkeypatch.delenv("MLFLOW_TRACKING_URI")
     with pytest.raises(OnnxEtaError, match=f"{server} at {configured} .* {setting}") as raised:
         call()
     assert "hunter2" not in str(raised.value)
