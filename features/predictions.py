@@ -18,9 +18,9 @@ class Origin:
     data_digest: str | None = None
     code_version: str | None = None
 
-    @classmethod
-    def of(cls, metadata: Mapping[str, Any]) -> "Origin":
-        return cls(*(metadata.get(each.name) for each in fields(cls)))
+
+def origin_in(metadata: Mapping[str, Any]) -> Origin:
+    return Origin(*(metadata.get(each.name) for each in fields(Origin)))
 
 
 @dataclass(frozen=True)

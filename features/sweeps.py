@@ -1,7 +1,7 @@
 """The sizes that a comparison tries."""
 
 import math
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence, Sized
 from dataclasses import dataclass
 from itertools import product
 from typing import Any
@@ -41,7 +41,8 @@ class Sweep:
 
     @property
     def count(self) -> int:
-        return self._steps * math.prod(map(len, [*self.dims.values(), *self.values.values()]))
+        named: list[Sized] = [*self.dims.values(), *self.values.values()]
+        return self._steps * math.prod(map(len, named))
 
     @property
     def _steps(self) -> int:

@@ -19,7 +19,7 @@ from onnx_eta.features.inspection import Analysis
 from onnx_eta.features.local_machine import describe_system
 from onnx_eta.features.machines import Machine
 from onnx_eta.features.open_questions import listed
-from onnx_eta.features.predictions import Answer, Origin
+from onnx_eta.features.predictions import Answer, origin_in
 from onnx_eta.features.profile_store import LOCAL
 from onnx_eta.registry.calibrated import CalibratedFile, KernelAnswer
 
@@ -80,7 +80,7 @@ class Executed:
             spots = self.spots
         warnings = [*self.analysis.about_work, *(spot.warning for spot in spots)]
         parts = self._breakdown(answer, host) if breakdown else None
-        return Answer("calibrated", answer.estimates, spots, warnings, Origin.of(predictor.metadata), parts)
+        return Answer("calibrated", answer.estimates, spots, warnings, origin_in(predictor.metadata), parts)
 
     def _breakdown(self, answer: KernelAnswer, host: Machine) -> Breakdown:
         bound = [is_compute_bound(kernel, host.probes, host.spec.num_cores) for kernel in self.kernels]

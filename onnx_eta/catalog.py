@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from onnx_eta.features.blind_spots import blind_spots, other_runtime
 from onnx_eta.features.inspection import Inspection
 from onnx_eta.features.machines import Machine
-from onnx_eta.features.predictions import Answer, Origin
+from onnx_eta.features.predictions import Answer, origin_in
 from onnx_eta.home import Home
 from onnx_eta.registry.exported import ExportedPredictor
 from onnx_eta.registry.remote import RemotePredictor
@@ -33,5 +33,5 @@ class Catalog:
             ]
             about_host = () if isinstance(self._predictor, Starter) else host.warnings  # it says that itself
             warnings = [*inspection.warnings, *reply["warnings"], *about_host, *(s.warning for s in spots)]
-            answers.append(Answer("catalog", reply, spots, warnings, Origin.of(reply)))
+            answers.append(Answer("catalog", reply, spots, warnings, origin_in(reply)))
         return answers

@@ -115,6 +115,8 @@ def export_model(file: str | Path, *, machine: str | None = None) -> Path:
         champion = ProfileStore(home).predictor_of(machine, find_profile(machine).kind)
     if not champion:
         raise NotCalibratedError(str(machine))
+    if champion == STARTER_FILE:
+        log.info("There is no champion, so this is the starter.")
     return Path(shutil.copyfile(champion, file))
 
 

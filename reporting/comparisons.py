@@ -125,7 +125,9 @@ def growth_table(predictions: Sequence[Prediction], most: int) -> Table | None:
     slowest = most_slowed(predictions)
     if not slowest or not slowest.baseline or not (layers := slowest.baseline.layers):
         return None
-    parts = [(each.name, each.op, each.change, each.baseline_ms, each.average_ms) for each in layers[:most]]
+    parts: list[tuple[str, str, str, float, float]] = [
+        (each.name, each.op, each.change, each.baseline_ms, each.average_ms) for each in layers[:most]
+    ]
     if rest := layers[most:]:
         totals = sum(each.baseline_ms for each in rest), sum(each.average_ms for each in rest)
         parts.append((f"{len(rest):,} more", "", "", *totals))
