@@ -13,7 +13,6 @@ from onnx_eta.collection.measured_runs import MeasuredRuns
 from onnx_eta.collection.store import RunStore
 from onnx_eta.features.columns import NUMERIC_INPUTS, TARGETS, TEXT_INPUTS
 from onnx_eta.features.hardware import PUBLISHED_RUNTIME
-from onnx_eta.features.profile_store import ProfileStore
 from onnx_eta.home import Home
 from onnx_eta.orchestration.assets.candidates import trials_of
 from onnx_eta.orchestration.previews import records
@@ -90,12 +89,17 @@ def onnx_predictor(
 
 @dg.asset(ins=_WINNERS)
 def gate_verdict(
-    onnx_predictor: Export, training_table: pd.DataFrame, validation_split: Split, **winners: Trial
+    onnx_predictor: Export,
+    training_table: pd.DataFrame,
+    hardware_table: pd.DataFrame,
+    validation_split: Split,
+    **winners: Trial,
 ) -> dg.Output[Judgement]:
     """The winners against the champion, on the validation rows that neither fit has seen."""
     home = Home.current()
-    registry, some_retired = Registry(home), not RunStore(home).retirements.reasons().empty
-    rows = JudgedRows(training_table, validation_split, winners, ProfileStore(home).all())
+    registry, store = Registry(home), RunStore(home)
+    some_retired = not store.retirements.reasons().empty
+    rows = JudgedRows(training_table, validation_split, winners, store.profiles(hardware_table["machine"]))
     own = rows.own_rows()
     # Runs that left the store without being retired still count: it may be the wrong store.
     rejudge = partial(rows.rows_of, with_missing=not some_retired)

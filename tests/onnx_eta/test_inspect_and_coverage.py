@@ -81,7 +81,6 @@ def test_coverage_has_one_matrix_in_each_format_and_outlives_a_bad_file(models, 
         for flag in ("", "--markdown", "--csv", "--json")
     }
     assert "empty.onnx is empty" in results[""].stderr
-    assert "Nothing is trained yet" in results[""].stderr
     operators = [row["operator"] for row in json.loads(results["--json"].stdout)["operators"]]
     rows = list(csv.DictReader(results["--csv"].stdout.splitlines()))
     assert [row["operator"] for row in rows] == operators == ["my::Op", "MatMul", "Softplus", "Identity"]

@@ -1,6 +1,5 @@
 """Dagster's and MLflow's pages, in a real browser."""
 
-
 import pytest
 from command_line import eventually, free_port
 from playwright.sync_api import expect

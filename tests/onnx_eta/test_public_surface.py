@@ -5,6 +5,7 @@ Each is a line of public_surface.txt. A release only adds lines.
 
 import dataclasses
 import inspect
+import typing
 from pathlib import Path
 
 import typer
@@ -12,7 +13,6 @@ import typer
 import onnx_eta
 from onnx_eta.cli.main import application
 from onnx_eta.features.columns import DOUBTS, ESTIMATES, NUMERIC_INPUTS, PROBE_COLUMNS, TEXT_INPUTS
-from onnx_eta.predictors import Settings
 from onnx_eta.registry.exported import ORIGIN
 
 
@@ -20,7 +20,8 @@ def arguments(name, function):
     for position, each in enumerate(inspect.signature(function).parameters.values()):
         place = "" if each.kind in (each.KEYWORD_ONLY, each.VAR_KEYWORD) else f"{position}: "
         default = "" if each.default is each.empty else f"={each.default!r}"
-        for argument in Settings.__annotations__ if each.name == "settings" else [each.name]:
+        is_unpacked = each.kind == each.VAR_KEYWORD
+        for argument in typing.get_args(each.annotation)[0].__annotations__ if is_unpacked else [each.name]:
             yield f"{name}({place}{argument}{default})"
 
 
