@@ -7,8 +7,8 @@ import onnx
 from google.protobuf.message import DecodeError
 
 from onnx_eta.errors import InputError
-from onnx_eta.features.limits import NESTING, LimitError
-from onnx_eta.features.reading.skimming import without_weights
+from onnx_eta.features.limits import LimitError
+from onnx_eta.features.reading.skimming import parse_without_weights
 
 _EXPORT = "Export the model to ONNX first."
 _SIGNATURES = {
@@ -34,14 +34,12 @@ def load_model(path: Path) -> onnx.ModelProto:
             for signature, diagnosis in _SIGNATURES.items():
                 if re.match(signature, file.peek()[:64], re.DOTALL):
                     raise InputError(f"{path} {diagnosis}")
-            model = onnx.ModelProto.FromString(without_weights(file, path.stat().st_size))
+            model = parse_without_weights(file, path.stat().st_size)
     except LimitError as error:
         raise InputError(f"{path}: {error}") from None
     except OSError as error:
         raise InputError(f"{path} can't be read: {error.strerror}. Check its permissions.") from None
-    except DecodeError as error:
-        if "depth" in str(error).lower():
-            raise InputError(f"{path}: {NESTING.error()}") from None
+    except DecodeError:
         model = onnx.ModelProto()
     # The opsets are written after the graph, so a file cut between the two still parses.
     if not model.graph.output or not model.opset_import:

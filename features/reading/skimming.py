@@ -1,7 +1,9 @@
-"""Copy a model's bytes without its large tensors' data, which a protobuf parser would hold twice."""
+"""Parse a model without its large tensors' data, which a protobuf parser would hold twice."""
 
-from io import BufferedReader
+from io import BytesIO
+from typing import BinaryIO
 
+import onnx
 from google.protobuf.message import DecodeError
 
 from onnx_eta.features.limits import NESTING, NODES
@@ -22,17 +24,23 @@ _PARTS = {
 _ATTRIBUTE_LISTS = range(7, 10)  # a forest has millions of these fields, and they are needed
 
 
-def without_weights(file: BufferedReader, size: int) -> bytes:
-    return _Skimmer(file).message("model", size, 0)
+def parse_without_weights(file: BinaryIO, size: int) -> onnx.ModelProto:
+    content = _Skimmer(file, _SMALL).message("model", size, 0)
+    try:
+        return onnx.ModelProto.FromString(content)
+    except DecodeError:
+        # The parser may not say that it gave up on the depth, so look into the small messages too.
+        _Skimmer(BytesIO(content), 0).message("model", len(content), 0)
+        raise
 
 
 class _Skimmer:
-    def __init__(self, file: BufferedReader) -> None:
-        self._file, self._nodes, self._entries = file, 0, 0
+    def __init__(self, file: BinaryIO, small: int) -> None:
+        self._file, self._small, self._nodes, self._entries = file, small, 0, 0
 
     def message(self, kind: str, size: int, depth: int) -> bytes:
         NESTING.check(depth - 1)
-        if size <= _SMALL:
+        if size <= self._small:
             return self._file.read(size)
         kept, end = bytearray(), self._file.tell() + size
         while self._file.tell() < end:

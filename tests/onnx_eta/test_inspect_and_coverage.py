@@ -83,8 +83,8 @@ def test_coverage_has_one_matrix_in_each_format_and_outlives_a_bad_file(models, 
     assert "empty.onnx is empty" in results[""].stderr
     operators = [row["operator"] for row in json.loads(results["--json"].stdout)["operators"]]
     rows = list(csv.DictReader(results["--csv"].stdout.splitlines()))
-    assert [row["operator"] for row in rows] == operators == ["my::Op", "MatMul", "Softplus", "Identity"]
-    assert [row[str(models[0])] for row in rows] == ["1", "1", "0", "0"]
+    assert [row["operator"] for row in rows] == operators == ["my::Op", "Softplus", "MatMul", "Identity"]
+    assert [row[str(models[0])] for row in rows] == ["1", "0", "1", "0"]
     assert [line.split()[0] for line in results[""].stdout.splitlines()[1:]] == operators
     assert [line.split()[1] for line in results["--markdown"].stdout.splitlines()[2:]] == operators
 

@@ -50,8 +50,9 @@ def judged(*runs, export=SOUND):
         t: fit_candidate(t, "flops_rate" if t == "average_ms" else "fixed_share", split.train)
         for t in TARGETS
     }
+    hardware = pd.DataFrame({"machine": [""]})
     winners = {target: Trial.of(fit, split, fits["average_ms"]) for target, fit in fits.items()}
-    return gate_verdict.op.compute_fn.decorated_fn(export, table, split, **winners).value
+    return gate_verdict.op.compute_fn.decorated_fn(export, table, hardware, split, **winners).value
 
 
 @cache
@@ -133,7 +134,9 @@ def test_a_small_rise_counts_only_where_there_are_rows_enough_to_show_it(archite
 def gate_check(home):
     with open_instance(home) as instance:
         key = dg.AssetCheckKey(dg.AssetKey("champion"), "gate")
-        return instance.get_latest_asset_check_evaluation_record(key).evaluation
+        history = instance.event_log_storage.get_asset_check_execution_history(key, limit=10)
+    # A training that failed in another test has only planned its check.
+    return next(each.evaluation for each in history if isinstance(each.evaluation, dg.AssetCheckEvaluation))
 
 
 def test_an_honest_retraining_passed_with_its_figures_in_mlflow_and_dagster(trained):
@@ -161,3 +164,13 @@ def test_a_training_on_corrupted_labels_is_refused_until_it_is_promoted_by_hand(
     assert "3           refused" in command("models").stdout
     onnx_eta.promote(3)
     assert (registry.champion_version(), registry.refusal()) == (3, None)
+
+
+@pytest.mark.slow
+def test_a_first_training_whose_export_disagrees_leaves_no_champion(home, tmp_path, monkeypatch):
+    monkeypatch.setattr("onnx_eta.training.export.PARITY_TOLERANCE", 0)
+    flat_table(3).to_csv(tmp_path / "runs.csv", index=False)
+    onnx_eta.import_runs(tmp_path / "runs.csv")
+    version = onnx_eta.train()
+    assert (version.gate, version.champion, home.champion.exists()) == ("refused", False, False)
+    assert [each.kind for each in onnx_eta.status().problems] == ["refused challenger"]
