@@ -7,6 +7,7 @@ written and ranked a hundred at a time, and each call loads its predictor. The c
 the starter. If the home has a calibrated predictor for this machine, that is timed too. All is on one thread.
 """
 
+import os
 import shutil
 import tempfile
 import time
@@ -28,6 +29,7 @@ def main(folder: Path) -> None:
     for first in range(0, CANDIDATES, AT_A_TIME):
         with tempfile.TemporaryDirectory(dir=folder) as part:
             files = zoo.write_models(Path(part), range(first, first + AT_A_TIME), SEED)
+            os.sync()  # or the gigabytes go to the disk while the clock runs
             for method in {"catalog", onnx_eta.predict(files[0])[0].method}:
                 start = time.perf_counter()
                 predicted[method] += [

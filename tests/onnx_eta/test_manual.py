@@ -28,6 +28,10 @@ def commands(page):
     return re.findall(r"^(?:\$ )?(onnx-eta .*)", text, re.MULTILINE)
 
 
+def quick_commands(page):
+    return [command for command in commands(page) if not NOT_RUN_HERE.match(command)]
+
+
 def words(command):
     return shlex.split(command, comments=True)[1:]
 
@@ -71,13 +75,12 @@ def test_the_readmes_output_is_what_an_empty_home_prints(models):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("page", [page for page in PAGES if commands(page) or blocks(page, "python")])
+@pytest.mark.parametrize("page", [page for page in PAGES if quick_commands(page) or blocks(page, "python")])
 def test_a_pages_examples_run_in_their_order(page, models, _calibrated_once, home):
     for folder in ("champions", "machines"):
         shutil.copytree(_calibrated_once / folder, home.root / folder)
-    for command in commands(page):
-        if not NOT_RUN_HERE.match(command):
-            in_process(*words(command))
+    for command in quick_commands(page):
+        in_process(*words(command))
     for code in blocks(page, "python"):
         subprocess.run([sys.executable, "-c", code], check=True)
 
