@@ -1,6 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 FOLDERS := collection features kernels orchestration registry reporting training
+TWO_AT_ONCE := --numprocesses 2 --dist loadfile
 
 # A copy of the published runs beside the checkout saves their download.
 PUBLISHED := $(or $(ONNX_ETA_PUBLISHED),$(abspath $(wildcard ../shared/published-runs/onnx-predict-*.tar.gz)))
@@ -30,10 +31,12 @@ install: .venv/installed
 	touch $@
 
 test: install
-	$(BIN)/pytest -m "not slow"
+	$(BIN)/pytest -m "not slow and not alone" $(TWO_AT_ONCE)
+	$(BIN)/pytest -m "not slow and alone"
 
 test-slow: install
-	$(BIN)/pytest -m slow
+	$(BIN)/pytest -m "slow and not alone" $(TWO_AT_ONCE)
+	$(BIN)/pytest -m "slow and alone"
 
 lint: install
 	$(BIN)/ruff check .

@@ -18,6 +18,11 @@ settings.register_profile("seeded", derandomize=True, max_examples=40, deadline=
 settings.load_profile("seeded")
 
 
+def pytest_itemcollected(item):
+    if "_calibrated_once" in item.fixturenames:
+        item.add_marker("alone")
+
+
 def use_home(patch, path):
     for setting in list(os.environ):
         if setting.startswith(("ONNX_ETA_", "MLFLOW_TRACKING_URI", "DAGSTER_HOME")):

@@ -188,6 +188,7 @@ def test_an_interrupted_call_adds_to_the_store_and_leaves_the_predictor(_calibra
     assert champion.read_bytes() == content
 
 
+@pytest.mark.alone
 def test_timing_goes_on_until_there_are_enough_networks_to_validate_on(home, monkeypatch, tmp_path):
     monkeypatch.setattr(calibrating, "_FEWEST_NETWORKS", 3)
     store, own = store_of(home), [save_model(tmp_path, TINY)]
@@ -198,6 +199,7 @@ def test_timing_goes_on_until_there_are_enough_networks_to_validate_on(home, mon
     assert calibrating.collect_operators(store, 0, [1], {}, [], Bindings()) == 3
 
 
+@pytest.mark.alone
 def test_a_busy_host_is_told_so_and_nothing_is_stored(home, monkeypatch):
     monkeypatch.setattr(calibrating, "_STORE_EVERY_SECONDS", 5)
     others = [subprocess.Popen([sys.executable, "-c", "while True: pass"]) for _ in range(2 * os.cpu_count())]

@@ -6,7 +6,7 @@ from playwright.sync_api import expect
 
 import onnx_eta
 
-pytestmark = pytest.mark.slow
+pytestmark = [pytest.mark.slow, pytest.mark.alone]
 
 
 def test_materialize_all_on_an_empty_home_makes_a_champion_that_mlflow_shows(page, home):
