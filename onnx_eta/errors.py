@@ -2,6 +2,8 @@
 
 from importlib.util import find_spec
 
+TRAIN_THE_CATALOG = "Train one with `onnx-eta run`, or with `onnx-eta import PATH` and then `onnx-eta train`."
+
 
 class OnnxEtaError(Exception):
     """The base of every error that the command line reports without a traceback."""
@@ -22,11 +24,8 @@ class BuildError(OnnxEtaError):
 class NoChampionError(OnnxEtaError):
     """Nothing has been trained in this home yet."""
 
-    def __init__(self) -> None:
-        super().__init__(
-            "There is no champion predictor yet. Train one with `onnx-eta run`, or with "
-            "`onnx-eta import PATH` and then `onnx-eta train`."
-        )
+    def __init__(self, remedy: str = TRAIN_THE_CATALOG) -> None:
+        super().__init__(f"There is no champion predictor yet. {remedy}")
 
 
 class NotCalibratedError(InputError):
@@ -45,6 +44,13 @@ class MissingExtraError(OnnxEtaError):
             'In the checkout, run: pip install ".[pipeline]". '
             'From a git URL: pip install "onnx-eta[pipeline] @ git+URL"'
         )
+
+
+def how_to_register(*, calibrated: bool) -> str:
+    """The remedy for a predictor that has no version."""
+    if calibrated:
+        return "Run `onnx-eta calibrate` on that machine."
+    return f"{TRAIN_THE_CATALOG} For a calibrated predictor, the `models` commands take --machine NAME."
 
 
 def require_pipeline_extra() -> None:

@@ -10,7 +10,7 @@ from filelock import FileLock
 from mlflow.entities.model_registry import ModelVersion as Registered
 from mlflow.exceptions import MlflowException
 
-from onnx_eta.errors import InputError, NoChampionError
+from onnx_eta.errors import InputError, NoChampionError, how_to_register
 from onnx_eta.features.columns import TARGETS
 from onnx_eta.features.profiles import MachineProfile
 from onnx_eta.home import Home, written_atomically
@@ -34,6 +34,7 @@ class Registry:
         """Of a machine's calibrated predictor, or else of the catalog."""
         self.home, self.client = home, connect(home)
         self.name = f"{CALIBRATED}{machine.name}" if machine else CATALOG
+        self._remedy = how_to_register(calibrated=machine is not None)
         self._copy = home.calibrated(machine.kind) if machine else home.champion
         self._unfinished = self._copy.with_name(f".{self._copy.stem}.promoting")
         if self._unfinished.exists():
@@ -72,7 +73,7 @@ class Registry:
 
     def champion_version(self) -> int:
         if (version := self.aliased()) is None:
-            raise NoChampionError
+            raise NoChampionError(self._remedy)
         return version
 
     def predecessor(self) -> int | None:
@@ -120,9 +121,7 @@ class Registry:
 
     def _find(self, version: int) -> Registered:
         if version not in (known := self.registered()):
-            remedy = (
-                f"Choose from {', '.join(map(str, known))}." if known else "Train one with `onnx-eta train`."
-            )
+            remedy = f"Choose from {', '.join(map(str, known))}." if known else self._remedy
             raise InputError(f"{self.name} has no version {version}. {remedy}")
         return known[version]
 

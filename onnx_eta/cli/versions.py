@@ -9,6 +9,7 @@ from typer import Context, Option, Typer
 import onnx_eta
 from onnx_eta.cli import output
 from onnx_eta.cli.options import Json
+from onnx_eta.errors import how_to_register
 from onnx_eta.registry.model_version import ModelVersion
 from onnx_eta.reporting.terminal import plain, table
 
@@ -31,7 +32,7 @@ def models(context: Context, machine: _Machine = None, json: Json = False) -> No
         if versions[-1].gate_reason:
             _print_verdict(versions[-1])
     else:
-        print("No version is registered yet. Train one with `onnx-eta run`.")
+        print(f"No version is registered yet. {how_to_register(calibrated=bool(machine))}")
 
 
 @commands.command()

@@ -9,10 +9,11 @@ from pathlib import Path
 import pytest
 from command_line import BIN, free_port
 from command_line import onnx_eta as command
+from made_up_profiles import PROBED
 from registries import files_of, register_again
 
 import onnx_eta
-from onnx_eta import InputError
+from onnx_eta import InputError, NoChampionError
 from onnx_eta.home import Home
 from onnx_eta.orchestration.promoting import promote_unless_refused
 from onnx_eta.registry.exported import ExportedPredictor
@@ -129,6 +130,16 @@ def test_pull_brings_the_champion_to_another_home(trained, tmp_path, monkeypatch
     assert Home.current().champion.read_bytes() == trained.champion.read_bytes()
     with pytest.raises(InputError, match='no calibrated champion for the machine "it\'s"'):
         onnx_eta.pull_model(machine="it's")
+
+
+def test_a_predictor_without_versions_names_the_command_that_makes_one(home):
+    with pytest.raises(NoChampionError, match=r"onnx-eta train.*--machine NAME"):
+        onnx_eta.pull_model()
+    calibrated = Registry(home, PROBED)
+    with pytest.raises(NoChampionError, match="onnx-eta calibrate"):
+        calibrated.rollback()
+    with pytest.raises(InputError, match=r"no version 1\. Run `onnx-eta calibrate`"):
+        calibrated.promote(1)
 
 
 def test_a_server_keeps_its_version_while_the_next_cannot_be_had(registry):
