@@ -14,6 +14,7 @@ from onnx import AttributeProto, TensorProto, numpy_helper
 from onnx_eta.features.annotations import Annotations
 from onnx_eta.features.bindings import Bindings, bind_inputs
 from onnx_eta.features.columns import OPTIMISATION_LEVELS
+from onnx_eta.features.execution.kernel_order import settle_order
 from onnx_eta.features.graph import Graph, Tensor
 from onnx_eta.features.local_machine import describe_system
 from onnx_eta.features.reading.blocks import read_blocks
@@ -53,6 +54,7 @@ def runtime_graph(path: Path, bindings: Bindings, variant: str) -> Graph:
         (folder / "model.onnx").write_bytes(model.SerializeToString())
         _optimise(folder / "model.onnx", folder / "optimised.onnx", variant)
         block = read_blocks(load_model(folder / "optimised.onnx"), folder)
+    settle_order(block)
     for step in block.all_steps():
         if step.op.endswith("nchwc::ReorderInput"):
             step.attributes["block"] = _channels_per_block()

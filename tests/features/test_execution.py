@@ -94,6 +94,23 @@ def test_each_kernel_gets_its_own_time_whatever_the_session_calls_it(tmp_path):
     assert fastest_microseconds(trace, calls) == [4 * prod(call.kernel.outputs[0].shape) for call in calls]
 
 
+def test_the_kernels_come_in_the_same_order_every_time(tmp_path):
+    pads = range(8)
+    nodes = " ".join(
+        f"c{n} = Conv<pads=[0,0,0,{n}]>(x, w) f{n} = Flatten(c{n}) g{n} = Conv<pads=[0,0,{n},0]>(x, w)"
+        for n in pads
+    )
+    joined = f"y = Concat<axis=2>({', '.join(f'g{n}' for n in pads)})"
+    outputs = ", ".join(f"float[1,?] f{n}" for n in pads)
+    text = f"g (float[1,16,8,8] x) => (float[1,16,?,6] y, {outputs}) {{{nodes} {joined}}}"
+    path = save_model(tmp_path, text, w=WEIGHTS["w"])
+    first, *others = (calls_of(path) for _ in range(10))
+    assert all([call.kernel for call in calls] == [call.kernel for call in first] for calls in others)
+    places = {call.node: place for place, call in enumerate(first)}
+    for node, place in places.items():
+        assert all(places[tensor.producer] < place for tensor in node.inputs if tensor.producer)
+
+
 def test_families_with_larger_errors_are_sampled_more():
     errors = dict.fromkeys(sampling.FAMILIES, 0.001) | {"tiny": 1}
     assert sum(sampling.sample(index, errors).family == "tiny" for index in range(100, 120)) > 15
