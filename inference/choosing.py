@@ -21,7 +21,12 @@ METHODS = ["auto", "calibrated", "pretrained", "catalog"]
 
 
 def choose(
-    hosts: Sequence[Machine], method: str = "auto", *, breakdown: bool = False, server: Server | None = None
+    hosts: Sequence[Machine],
+    method: str = "auto",
+    *,
+    breakdown: bool = False,
+    server: Server | None = None,
+    avoid_catalog: bool = False,
 ) -> list[Predictor]:
     """One for each machine. With `breakdown`, each must be able to give one."""
     if method not in METHODS:
@@ -33,16 +38,17 @@ def choose(
         )
     if breakdown and (server.method if server else method) == "catalog":
         raise InputError("That needs a per-operator predictor. Leave out --server and --method catalog.")
-    source = server or HomePredictors(Home.current(), method, breakdown)
+    source = server or HomePredictors(Home.current(), method, breakdown, avoid_catalog)
     return [source.predictor_for(host) for host in hosts]
 
 
 class HomePredictors:
     """Those that a home has, and those in the wheel. Each file is opened once."""
 
-    def __init__(self, home: Home, method: str, breakdown: bool) -> None:
+    def __init__(self, home: Home, method: str, breakdown: bool, avoid_catalog: bool) -> None:
         self._home, self._method, self._open = home, method, cache(CalibratedFile)
         self._is_per_operator = breakdown or method in ("calibrated", "pretrained")
+        self._avoids_catalog = avoid_catalog or self._is_per_operator
 
     def predictor_for(self, host: Machine) -> Predictor:
         if self._method == "catalog":
@@ -52,7 +58,7 @@ class HomePredictors:
             return for_machines.calibrated(host, self._open(own))
         if self._method == "calibrated":
             raise NotCalibratedError(host.name)
-        if host.is_shipped or (host.kind and (self._is_per_operator or not self._home.champion.exists())):
+        if host.is_shipped or (host.kind and (self._avoids_catalog or not self._home.champion.exists())):
             file = self._open(shipped.pretrained_file(for_machines.nearest_measured_cpu(host)))
             return for_machines.pretrained(host, file, [] if own else self._unused_calibration(host))
         if self._is_per_operator:

@@ -1,27 +1,40 @@
 """The machines, sizes and predictors of one call, checked and loaded once for all its models."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import replace
 from itertools import product
 from pathlib import Path
 from typing import TypedDict
 
+import onnx
+
 from onnx_eta.arguments import several, shown_name
 from onnx_eta.columns import TARGETS, expand_variants
 from onnx_eta.errors import InputError
+from onnx_eta.features.generation.decoders import is_decoder
+from onnx_eta.features.generation.generators import Generator, generates
+from onnx_eta.features.generation.plans import Plan, Run, plan_of
+from onnx_eta.features.generation.requests import Seconds, Tokens, requests_of
+from onnx_eta.features.generation.speech import sized_for_audio
 from onnx_eta.features.graph.reading.loading import load_model
 from onnx_eta.features.graph.shapes.bindings import Interface, require_known
+from onnx_eta.features.graph.shapes.size_files import SavedSizes
 from onnx_eta.features.graph.shapes.sweeps import Batches, Dims, Shapes, Sweep, Values
 from onnx_eta.features.inspection.analysis import analyse
 from onnx_eta.features.inspection.batches import batch_size
+from onnx_eta.features.per_operator.runtime_graph import KnownGraphs
+from onnx_eta.features.sources.folders import Export, exports_in
 from onnx_eta.hardware.machines import find_machines
 from onnx_eta.hardware.profile_store import LOCAL
 from onnx_eta.hardware.spec_sheets import SpecSheet
+from onnx_eta.inference.cases import Case, Part
 from onnx_eta.inference.choosing import choose
+from onnx_eta.inference.generation.totals import Totals
 from onnx_eta.inference.predictor import Answer, Predictor, Setting
 from onnx_eta.inference.remote.server import Server
+from onnx_eta.inference.results.generations import Generation
 from onnx_eta.inference.results.predictions import Prediction
 from onnx_eta.inference.sized_model import SizedModel
 
@@ -42,17 +55,11 @@ class Settings(TypedDict, total=False):
     method: str
     breakdown: bool
     prices: Mapping[str, float] | None
-
-
-@dataclass(frozen=True)
-class Case:
-    """One model at one size."""
-
-    model: SizedModel
-    predictions: list[Prediction]
-    """In the order of the `Grid.settings`."""
-    answers: list[Answer]
-    """What each of the predictions was made of."""
+    prompt_tokens: Tokens
+    new_tokens: Tokens
+    audio_seconds: Seconds
+    sample_rate: int | None
+    sizes: str | Path | None
 
 
 class Grid:
@@ -60,9 +67,19 @@ class Grid:
         self._sweep = Sweep.of(
             given.get("shapes"), given.get("dims"), given.get("values"), given.get("batch")
         )
+        if file := given.get("sizes"):
+            self._sweep = self._sweep.with_saved(SavedSizes.read(Path(file)))
+        self._requests = requests_of(
+            given.get("prompt_tokens"),
+            given.get("new_tokens"),
+            given.get("audio_seconds"),
+            given.get("sample_rate"),
+        )
+        self._known: KnownGraphs = {}
         machines, threads = several(given.get("machine", LOCAL)), several(given.get("threads", ()))
         variants = expand_variants(several(given.get("variant", "enable_all")))
-        rows = len(models) * self._sweep.count * len(machines) * (len(threads) or 1) * len(variants)
+        sizes = self._sweep.count * len(self._requests)
+        rows = len(models) * sizes * len(machines) * (len(threads) or 1) * len(variants)
         if rows > most_rows:
             raise InputError(
                 f"That is {rows:,} predictions, and the limit is {most_rows:,}. "
@@ -75,24 +92,52 @@ class Grid:
         self.settings: list[Setting] = []
         self.rows_of: dict[Predictor, list[int]] = defaultdict(list)
         """Which of the settings each predictor answers for."""
-        for host, predictor in zip(
-            hosts, choose(hosts, method, breakdown=breakdown, server=server), strict=True
-        ):
+        # The catalog has seen nothing like a decoder's step.
+        may_generate = any(self._requests[0]) or any(path.is_dir() for path in models)
+        predictors = choose(hosts, method, breakdown=breakdown, server=server, avoid_catalog=may_generate)
+        for host, predictor in zip(hosts, predictors, strict=True):
             for count, variant in product(threads or [host.spec.num_cores], variants):
                 self.rows_of[predictor].append(len(self.settings))
                 self.settings.append(Setting(host.with_threads(count), variant))
-        self._require_known_names(models)
+        if not self._requests[0].counts_tokens:
+            self._require_known_names(models)
 
-    def cases(self, path: Path, *, breakdown: bool) -> Iterator[Case]:
+    def cases(self, export: Export, *, breakdown: bool) -> Iterator[Case]:
         """With a `breakdown` for each machine that can give one."""
-        proto = load_model(path)
-        sweep = self._sweep.within(Interface.of(proto.graph))
+        proto, self._known = load_model(export.file), {}
+        is_generation = generates(export, proto, self._requests)
+        sweep = self._sweep if is_generation else self._sweep.within(Interface.of(proto.graph))
         lacks = self._sweep.about_unused(sweep)
-        for bindings in sweep.bindings():
-            model = SizedModel(analyse(path, bindings, proto), bindings)
-            answers = self._answers(model, breakdown)
-            rows = zip(self.settings, answers, strict=True)
-            yield Case(model, [self._prediction(model, *row, lacks) for row in rows], answers)
+        for given in sweep.bindings():
+            generator = Generator.around(export.file, proto, given.dims) if is_generation else None
+            for request in self._requests:
+                case = Case(export, given, request, [], [])
+                if generator:
+                    yield self._generation(case, plan_of(generator, request, given), breakdown)
+                else:
+                    yield self._one_run(case, proto, lacks, breakdown)
+
+    def parts(self, runs: Iterable[Run], *, breakdown: bool) -> list[Part]:
+        sized = ((SizedModel(analyse(run.file, run.bindings, run.model), self._known), run) for run in runs)
+        return [Part(model, self._answers(model, breakdown), run.times, run.phase) for model, run in sized]
+
+    def _one_run(self, case: Case, proto: onnx.ModelProto, lacks: list[str], breakdown: bool) -> Case:
+        bindings, _, warnings = sized_for_audio(case.export.file, proto, case.given, case.request)
+        model = SizedModel(analyse(case.export.file, bindings, proto), self._known)
+        case = replace(case, parts=[Part(model, self._answers(model, breakdown))])
+        rows = zip(self.settings, case.parts[0].answers, strict=True)
+        return replace(case, predictions=[_prediction(case, *row, [*warnings, *lacks]) for row in rows])
+
+    def _generation(self, case: Case, plan: Plan, breakdown: bool) -> Case:
+        case = replace(case, plan=plan, parts=self.parts(plan.runs, breakdown=breakdown))
+        totals = [Totals(plan, case.parts, row) for row in range(len(self.settings))]
+        rows = zip(self.settings, totals, strict=True)
+        return replace(
+            case,
+            predictions=[
+                _prediction(case, setting, each.answer, [], each.generation) for setting, each in rows
+            ],
+        )
 
     def _answers(self, model: SizedModel, breakdown: bool) -> list[Answer]:
         answers: dict[int, Answer] = {}
@@ -101,39 +146,47 @@ class Grid:
             answers |= zip(rows, predictor.predict(model, settings, breakdown=breakdown), strict=True)
         return [answers[row] for row in sorted(answers)]
 
-    def _prediction(
-        self, model: SizedModel, setting: Setting, answer: Answer, lacks: list[str]
-    ) -> Prediction:
-        (host, variant), analysis = setting, model.analysis
-        warnings, price, batch = [*answer.warnings, *lacks], host.price_per_hour, batch_size(analysis)
-        if host.spec.num_cores > (cores := host.cores or host.spec.num_cores):
-            warnings.append(f"The machine has only {cores} cores, so more threads than that will not gain.")
-            price = None  # or it could be named the cheapest
-        per_second = 1000 * batch / answer.estimates["average_ms"]
-        return Prediction(
-            model=shown_name(analysis.inspection.model),
-            variant=variant,
-            machine=host.name,
-            threads=host.spec.num_cores,
-            method=answer.method,
-            **{target: answer.estimates[target] for target in TARGETS},
-            interval={target: answer.interval(target) for target in TARGETS},
-            warnings=warnings,
-            sizes=model.bindings.sizes,
-            batch=batch,
-            inferences_per_second=per_second,
-            cost_per_million=price and price * 1e6 / (3600 * per_second),
-            predictor=answer.origin,
-            breakdown=answer.breakdown,
-        )
-
     def _require_known_names(self, models: Sequence[Path]) -> None:
         """A size holds for the models that have its name, and one of them must."""
         interfaces = []
         for path in models if self._sweep.names else []:
             with suppress(InputError):  # it is reported in its turn
-                interfaces.append(Interface.of(load_model(path).graph))
+                graphs = [load_model(each.file) for each in exports_in(path)]
+                if path.is_dir() and any(map(is_decoder, graphs)):
+                    return  # its plan checks them, against all its graphs
+                interfaces.append(Interface.of(graphs[0].graph))
                 if self._sweep.within(interfaces[-1]) == self._sweep:
                     return
         if interfaces and len(interfaces) == len(models):
             require_known(self._sweep.bindings()[0], interfaces)
+
+
+def _prediction(
+    case: Case, setting: Setting, answer: Answer, lacks: list[str], generation: Generation | None = None
+) -> Prediction:
+    (host, variant), seconds = setting, case.request.audio_seconds
+    batch = case.plan.batch if case.plan else batch_size(case.model.analysis)
+    warnings, price = [*answer.warnings, *lacks], host.price_per_hour
+    if host.spec.num_cores > (cores := host.cores or host.spec.num_cores):
+        warnings.append(f"The machine has only {cores} cores, so more threads than that will not gain.")
+        price = None  # or it could be named the cheapest
+    per_second = 1000 * batch / answer.estimates["average_ms"]
+    priced_per_second = per_second * generation.new_tokens if generation else per_second
+    return Prediction(
+        model=shown_name(case.export.name),
+        variant=variant,
+        machine=host.name,
+        threads=host.spec.num_cores,
+        method=answer.method,
+        **{target: answer.estimates[target] for target in TARGETS},
+        interval={target: answer.interval(target) for target in TARGETS},
+        warnings=list(map(shown_name, warnings)),
+        sizes=case.given.sizes | (case.plan.request if case.plan else case.request).sizes,
+        batch=batch,
+        inferences_per_second=per_second,
+        cost_per_million=price and price * 1e6 / (3600 * priced_per_second),
+        predictor=answer.origin,
+        breakdown=answer.breakdown,
+        generation=generation,
+        real_time_factor=seconds and 1 / (per_second * seconds),
+    )

@@ -30,6 +30,7 @@ _MODULES = {
     "hardware.known_machines": ["KnownMachine"],
     "features.inspection.layers": ["Layer"],
     "features.operators.custom": ["register_operator"],
+    "inference.results.generations": ["Generation"],
     "inference.results.predictions": ["Baseline", "Comparison", "Growth", "Origin", "Prediction"],
     "hardware.profiles": ["MachineProfile"],
     "scores": ["Score"],
@@ -110,6 +111,7 @@ if TYPE_CHECKING:
     from onnx_eta.hardware.spec_sheets import SpecSheet as SpecSheet
     from onnx_eta.inference.results.breakdown import Breakdown as Breakdown
     from onnx_eta.inference.results.breakdown import TimeSpent as TimeSpent
+    from onnx_eta.inference.results.generations import Generation as Generation
     from onnx_eta.inference.results.predictions import Baseline as Baseline
     from onnx_eta.inference.results.predictions import Comparison as Comparison
     from onnx_eta.inference.results.predictions import Growth as Growth

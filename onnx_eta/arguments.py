@@ -16,9 +16,10 @@ from google.protobuf.message import EncodeError
 from onnx_eta.errors import InputError
 
 Model: TypeAlias = str | os.PathLike[str] | onnx.ModelProto | bytes | bytearray
-"""A file's path, or a model in memory."""
+"""A path, an address on the Hugging Face Hub, or a model in memory."""
 
-_FOLDER = "onnx-eta-in-memory-"
+HUB = "hf://"
+HUB_FOLDER, _FOLDER = "onnx-eta-hub-", "onnx-eta-in-memory-"
 _LONGEST_NAME = 40
 
 
@@ -42,12 +43,23 @@ def model_files(models: Model | Iterable[Model]) -> Iterator[list[Path]]:
 
 def shown_name(path: str | Path) -> str:
     """A path, or a message with paths in it, without the temporary folders of `model_files`."""
-    if _FOLDER not in (text := str(path)):
-        return text
-    return re.sub(re.escape(str(Path(tempfile.gettempdir(), _FOLDER))) + r"\w+[/\\]", "", text)
+    text = str(path)
+    for folder, shown in ((_FOLDER, ""), (HUB_FOLDER, HUB)):
+        if folder in text:
+            text = re.sub(re.escape(str(Path(tempfile.gettempdir(), folder))) + r"\w+[/\\]", shown, text)
+    return text
+
+
+def is_on_the_hub(model: object) -> bool:
+    return isinstance(model, str) and model.startswith(HUB)
 
 
 def _file_of(model: object, folders: ExitStack) -> Path:
+    if is_on_the_hub(model):
+        raise InputError(
+            f"{model!s} is on the Hub, and only its graph is ever fetched. To run it, download it, as with "
+            "`hf download`, and give its path."
+        )
     if isinstance(model, str | os.PathLike):
         return Path(model)
     if isinstance(model, onnx.ModelProto):

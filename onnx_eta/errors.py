@@ -36,13 +36,13 @@ class NotCalibratedError(InputError):
 
 
 class MissingExtraError(OnnxEtaError):
-    """The work needs the `pipeline` extra, and only the base is installed."""
+    """The work needs an extra that is not installed."""
 
-    def __init__(self, module: str) -> None:
+    def __init__(self, module: str, extra: str = "pipeline") -> None:
         super().__init__(
-            f"This needs the pipeline extra ({module} is not installed). "
-            'In the checkout, run: pip install ".[pipeline]". '
-            'From a git URL: pip install "onnx-eta[pipeline] @ git+URL"'
+            f"This needs the {extra} extra ({module} is not installed). "
+            f'In the checkout, run: pip install ".[{extra}]". '
+            f'From a git URL: pip install "onnx-eta[{extra}] @ git+URL"'
         )
 
 

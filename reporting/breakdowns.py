@@ -1,15 +1,46 @@
 """Where a predicted time goes, as tables."""
 
+from collections.abc import Sequence
+
 from onnx_eta.features.inspection.layers import Layer
 from onnx_eta.inference.results.breakdown import Breakdown, TimeSpent
 from onnx_eta.reporting.formats import Table
 from onnx_eta.reporting.graphs import shapes_text
 from onnx_eta.reporting.terminal import significant
 
+_PHASES = ["encoder", "prefill", "decode", "sampling"]
+
 
 def shapes_of(layer: TimeSpent | Layer) -> str:
     """The first two operands, which are the data and the weights of most operators, and the first result."""
-    return f"{shapes_text(layer.inputs[:2])} -> {shapes_text(layer.outputs[:1])}"
+    return f"{shapes_text(layer.inputs[:2])} -> {shapes_text(layer.outputs[:1])}" if layer.outputs else ""
+
+
+def layer_name(layer: TimeSpent | Layer) -> str:
+    phase = layer.phase if isinstance(layer, TimeSpent) else ""
+    return f"{phase}: {layer.name}" if phase not in ("", layer.name) else layer.name
+
+
+def generation_tables(breakdown: Breakdown) -> list[Table]:
+    """The phases are in their order, and so are the blocks by their phase. A single run has neither."""
+
+    def rows(items: Sequence[TimeSpent], *names: str) -> list[list[str]]:
+        return [
+            [
+                *(getattr(each, name) for name in names),
+                each.bound,
+                significant(each.average_ms),
+                f"{each.share:.1%}",
+            ]
+            for each in sorted(items, key=lambda each: _PHASES.index(each.phase))
+        ]
+
+    figures = ["bound by", "average ms", "share"]
+    tables = [
+        Table(["phase", *figures], rows(breakdown.phases, "phase"), 2),
+        Table(["phase", "block", *figures], rows(breakdown.blocks, "phase", "name"), 3),
+    ]
+    return tables if breakdown.phases else []
 
 
 def breakdown_tables(breakdown: Breakdown, heaviest: int) -> list[Table]:
@@ -17,7 +48,7 @@ def breakdown_tables(breakdown: Breakdown, heaviest: int) -> list[Table]:
     shown, rest = breakdown.layers[:heaviest], breakdown.layers[heaviest:]
     layers = [
         [
-            each.name,
+            layer_name(each),
             each.op,
             " + ".join(each.kernels),
             shapes_of(each),
@@ -35,6 +66,7 @@ def breakdown_tables(breakdown: Breakdown, heaviest: int) -> list[Table]:
         for each in breakdown.operators
     ]
     return [
+        *generation_tables(breakdown),
         Table(["layer", "operator", "runs as", "shapes", "bound by", "average ms", "share"], layers, 5),
         Table(["operator", "bound by", "average ms", "share"], operators, 2),
     ]

@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 
 from onnx_eta.columns import TARGETS
+from onnx_eta.features.graph.shapes.sweeps import sizes_text
 from onnx_eta.inference.results.predictions import Prediction
 from onnx_eta.reporting.formats import Table, as_csv
 from onnx_eta.reporting.terminal import significant
@@ -12,6 +13,14 @@ Names = Mapping[str, str]
 Cell = Callable[[Prediction], object]
 
 _VERDICTS = {"kept": "kept", "missed": "missed", "unknown": "cannot judge", None: ""}
+_TOKENS = ["prompt_tokens", "new_tokens"]
+_OF_A_GENERATION = [*_TOKENS, "first_token_ms", "tokens_per_second", "kv_cache_mb"]
+_OF_A_RUN: dict[str, Cell] = {
+    "min": lambda each: significant(each.min_ms),
+    "max": lambda each: significant(each.max_ms),
+    "stddev": lambda each: significant(each.stddev_ms),
+    "per second": lambda each: significant(each.inferences_per_second),
+}
 
 
 def short_names(models: Iterable[str]) -> dict[str, str]:
@@ -20,16 +29,8 @@ def short_names(models: Iterable[str]) -> dict[str, str]:
     return names if len(set(names.values())) == len(names) else {model: model for model in names}
 
 
-def sizes_of(prediction: Prediction) -> str:
-    """As the flags have them."""
-    return " ".join(
-        f"{name}={'x'.join(map(str, size)) if isinstance(size, tuple) else format(size, '.10g')}"
-        for name, size in prediction.sizes.items()
-    )
-
-
 def setting_of(prediction: Prediction, names: Names) -> str:
-    model = f"{names[prediction.model]} {sizes_of(prediction)}".rstrip()
+    model = f"{names[prediction.model]} {sizes_text(prediction.sizes)}".rstrip()
     variant = "" if prediction.variant == "enable_all" else f", {prediction.variant}"
     threads = "1 thread" if prediction.threads == 1 else f"{prediction.threads} threads"
     return f"{model} on {prediction.machine} ({threads}{variant})"
@@ -41,19 +42,26 @@ def comparison_table(predictions: Sequence[Prediction], *, brief: bool = False) 
     has_both_methods = len({each.method for each in predictions}) > 1
     texts: dict[str, Cell] = {
         "model": lambda each: names[each.model],
-        "sizes": sizes_of,
+        "sizes": lambda each: sizes_text(
+            {k: v for k, v in each.sizes.items() if not (each.generation and k in _TOKENS)}
+        ),
         "machine": lambda each: each.machine,
         "method": lambda each: each.method * has_both_methods,
         "variant": lambda each: each.variant,
     }
+    are_generations = all(each.generation for each in predictions)
     estimates: dict[str, Cell] = {
-        "average ms": lambda each: significant(each.average_ms),
-        "90% interval": lambda each: " to ".join(map(significant, each.interval["average_ms"])),
-        "min": lambda each: significant(each.min_ms),
-        "max": lambda each: significant(each.max_ms),
-        "stddev": lambda each: significant(each.stddev_ms),
-        "per second": lambda each: significant(each.inferences_per_second),
-        "cost per million": lambda each: significant(each.cost_per_million),
+        "first token ms": lambda each: significant(each.generation and each.generation.first_token_ms),
+        "tokens a second": lambda each: significant(each.generation and each.generation.tokens_per_second),
+        "90% of rates": lambda each: _range(
+            each.generation and each.generation.interval.get("tokens_per_second")
+        ),
+        "total ms" if are_generations else "average ms": lambda each: significant(each.average_ms),
+        "90% interval": lambda each: _range(each.interval["average_ms"]),
+        **({} if are_generations else _OF_A_RUN),
+        "cache MB": lambda each: significant((each.generation and each.generation.kv_cache_mb) or None),
+        "real-time factor": lambda each: significant(each.real_time_factor),
+        "cost per million" + " tokens" * are_generations: lambda each: significant(each.cost_per_million),
     }
     changes: dict[str, Cell] = {
         "baseline ms": lambda each: significant(each.baseline.average_ms) if each.baseline else "",
@@ -61,14 +69,21 @@ def comparison_table(predictions: Sequence[Prediction], *, brief: bool = False) 
     }
     figures: dict[str, Cell] = {
         "threads": lambda each: each.threads,
+        "prompt": lambda each: each.generation.prompt_tokens if each.generation else "",
+        "new": lambda each: each.generation.new_tokens if each.generation else "",
         **{title: _unless(is_unjudged, cell) for title, cell in estimates.items()},
         **{title: _unless(_has_unjudged_change, cell) for title, cell in changes.items()},
         "verdict": lambda each: _VERDICTS[each.verdict],
     }
     columns = {title: list(map(cell, predictions)) for title, cell in (texts | figures).items()}
-    spared = ["max", "stddev", *["variant"] * (set(columns["variant"]) == {"enable_all"})] if brief else []
+    is_usual = set(columns["variant"]) == {"enable_all"}
+    spared = ["max", "stddev", *["variant"] * is_usual] if brief or are_generations else []
     shown = {title: cells for title, cells in columns.items() if any(cells) and title not in spared}
     return Table(list(shown), list(zip(*shown.values(), strict=True)), len(shown.keys() & texts))
+
+
+def _range(ends: tuple[float, float] | None) -> str:
+    return " to ".join(map(significant, ends or ()))
 
 
 def is_unjudged(prediction: Prediction) -> bool:
@@ -89,7 +104,7 @@ def comparison_csv(predictions: Sequence[Prediction]) -> str:
     records = [
         {
             "model": each.model,
-            "sizes": sizes_of(each),
+            "sizes": sizes_text(each.sizes),
             **{key: getattr(each, key) for key in ("machine", "variant", "threads", "method", *TARGETS)},
             **{f"low_{target}": each.interval[target][0] for target in TARGETS},
             **{f"high_{target}": each.interval[target][1] for target in TARGETS},
@@ -103,6 +118,8 @@ def comparison_csv(predictions: Sequence[Prediction]) -> str:
             "warnings": " ".join(each.warnings),
             "verdict": each.verdict,
             "missing": " ".join(each.missing),
+            **{key: getattr(each.generation, key, None) for key in _OF_A_GENERATION},
+            "real_time_factor": each.real_time_factor,
         }
         for each in predictions
     ]

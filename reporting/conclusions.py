@@ -43,7 +43,7 @@ def _about_cost(comparison: Comparison, names: Names) -> Iterator[str]:
         if row.cheapest:
             yield (
                 f"Cheapest{priced}{within}{_for(workload)}: {setting_of(row, names)}, "
-                f"at {significant(row.cost_per_million)} for a million inferences."
+                f"at {significant(row.cost_per_million)} for a million {'tokens' if row.generation else 'inferences'}."
             )
 
 

@@ -1,9 +1,11 @@
 """The networks that calibration times: generated ones, and variations of a user's own."""
 
 import logging
+import math
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
+from itertools import chain, zip_longest
 from pathlib import Path
 
 import onnx
@@ -13,17 +15,26 @@ from onnx_eta.collection.networks.sampling.conversions import ConversionError
 from onnx_eta.collection.timing.cases import Subject, prepare
 from onnx_eta.collection.timing.tracing import OWN, Workload
 from onnx_eta.errors import InputError
+from onnx_eta.features.generation.decoders import is_decoder
+from onnx_eta.features.generation.generators import Generator
+from onnx_eta.features.generation.plans import plan_of
+from onnx_eta.features.generation.requests import Request
 from onnx_eta.features.graph.reading.declared_inputs import Axis, DeclaredInput
 from onnx_eta.features.graph.reading.loading import load_model
 from onnx_eta.features.graph.shapes.bindings import Bindings
+from onnx_eta.features.inspection.analysis import analyse
 from onnx_eta.features.per_operator.kernels import execution_of
 from onnx_eta.features.per_operator.runtime_graph import NotOptimisedError, runtime_graph
+from onnx_eta.features.sources.folders import Export, exports_in
 
 log = logging.getLogger(__name__)
 
 _TIMED_WHOLE_EVERY = 5
 _MOST_MACS, _MOST_WEIGHTS = 6e9, 8e7
 _SCALES = (1, 0.5, 2, 0.75, 1.5, 0.25)
+# A decoder's prompt, and the tokens that it has written. With none, it is the prefill that is timed.
+_STEPS = [(128, 16), (32, 0), (1024, 64), (128, 0), (4096, 16), (512, 0), (32, 256), (2048, 16), (2048, 0)]
+_MOST_OWN_MACS = 1e11  # a few seconds for each of its runs
 
 
 def is_affordable(sample: Sample) -> bool:
@@ -46,14 +57,55 @@ def generated(folder: Path, samples: Iterable[Sample]) -> Iterator[Workload]:
 
 
 def around(models: Sequence[Path], bindings: Bindings) -> Iterator[Workload]:
-    """Each model as it is, and with its open sizes scaled wherever it takes that."""
+    """Each model at several sizes. They take turns, so that a short budget reaches all."""
+    exports = [export for path in models for export in exports_in(path)]
+    supplies = [
+        _steps(generator)
+        if (generator := generator_of(export, bindings))
+        else _variations(export.file, bindings)
+        for export in exports
+    ]
+    return filter(None, chain.from_iterable(zip_longest(*supplies)))
+
+
+def generator_of(export: Export, bindings: Bindings) -> Generator | None:
+    """A decoder's sizes depend on each other, so it is timed at the steps of its loop."""
+    model = load_model(export.file)
+    if not is_decoder(model):
+        return None
+    generator = Generator.around(export.file, model, bindings.dims)
+    return None if generator.first.takes_one_token and not generator.encoder else generator
+
+
+def _steps(generator: Generator) -> Iterator[Workload]:
+    seen, limit = [], generator.limit or math.inf
+    for prompt, written in _STEPS:
+        has_text = not generator.encoder or generator.starting_tokens == 1
+        prompt = int(min(prompt, limit - 2)) if has_text else generator.starting_tokens
+        plan = plan_of(generator, Request(prompt, int(min(max(written, 1) + 1, limit - prompt))), Bindings())
+        runs = [plan.decoding(plan.new_tokens - 1)] if written else plan.runs[:-1]
+        for run in runs:
+            macs = analyse(run.file, run.bindings, run.model).inspection.macs or 0
+            if (run.file, run.bindings) not in seen and (macs <= _MOST_OWN_MACS or not seen):
+                seen.append((run.file, run.bindings))
+                subject = prepare(f"{run.file.name} {run.phase} {prompt}+{written}", run.file, run.bindings)
+                workload = _workload(subject, run.bindings, "enable_all", OWN, -1, timed_whole=False)
+                caches = (
+                    generator.later.with_role("cache")
+                    if generator.shares_cache and run.phase != "encoder"
+                    else []
+                )
+                yield replace(workload, shared_buffers={slot.filled_by: slot.name for slot in caches})
+
+
+def _variations(path: Path, bindings: Bindings) -> Iterator[Workload]:
+    """As it is, and with its open sizes scaled wherever it takes that."""
     for scale in _SCALES:
-        for path in models:
-            subject = prepare(f"{path.name} x{scale}", path, bindings)
-            with suppress(*(InputError, NotOptimisedError) * (scale != 1)):
-                scaled = bindings if scale == 1 or subject.error else _scaled(bindings, subject, scale)
-                subject = subject if scaled is bindings else prepare(subject.name, path, scaled)
-                yield _workload(subject, scaled, "enable_all", OWN, -1, timed_whole=False)
+        subject = prepare(f"{path.name} x{scale}", path, bindings)
+        with suppress(*(InputError, NotOptimisedError) * (scale != 1)):
+            scaled = bindings if scale == 1 or subject.error else _scaled(bindings, subject, scale)
+            subject = subject if scaled is bindings else prepare(subject.name, path, scaled)
+            yield _workload(subject, scaled, "enable_all", OWN, -1, timed_whole=False)
 
 
 def _scaled(bindings: Bindings, subject: Subject, scale: float) -> Bindings:

@@ -87,14 +87,16 @@ class MeasuredRuns:
 
     def _record(self, case: Case, measurement: Measurement) -> dict[str, object]:
         record = asdict(measurement)
-        del record["best"]
+        del record["best"], record["real_time_factor"]
+        if generation := record.pop("generation"):
+            record["generation"] = json.dumps(generation)
         return {
             **record,
             **{nested: json.dumps(record[nested]) for nested in ("options", "shapes")},
             "machine": self._machine.kind,
             "onnxruntime": onnxruntime.__version__,
             "key": self._key(case),
-            "default_session": case.options.is_default_session,
+            "default_session": case.options.is_default_session and not case.subject.plan,
             **self._machine.spec.row(),
             "num_cores": measurement.threads,
             **{column: float(case.subject.features.get(column, "nan")) for column in GRAPH_COLUMNS},

@@ -4,6 +4,7 @@ import hashlib
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
@@ -12,12 +13,19 @@ from onnx_eta.collection.timing.inputs.feeds import Arrays, Feed, read_arrays
 from onnx_eta.collection.timing.inputs.idle_parts import USUAL_DECIDERS, Decider, deciders_of
 from onnx_eta.collection.timing.inputs.valid_inputs import feed_for
 from onnx_eta.collection.timing.options import MeasureOptions
+from onnx_eta.collection.timing.workers.loop import Script
 from onnx_eta.errors import InputError
+from onnx_eta.features.generation.plans import Plan
 from onnx_eta.features.graph.ir import Tensor
 from onnx_eta.features.graph.reading.loading import load_model
 from onnx_eta.features.graph.reading.ort_format import is_ort_format
-from onnx_eta.features.graph.shapes.bindings import Bindings, bind_inputs
+from onnx_eta.features.graph.shapes.bindings import Bindings, Sizes, bind_inputs
 from onnx_eta.features.inspection.analysis import analyse
+
+
+class Waveform(NamedTuple):
+    output: str
+    hertz: int
 
 
 @dataclass(frozen=True)
@@ -36,6 +44,14 @@ class Subject:
     """Why our own reading of the graph failed. It has no features then, but ONNX Runtime may well run it."""
     deciders: tuple[Decider, ...] = ()
     """Where its made-up inputs may leave work undone."""
+    sizes: Sizes | None = None
+    """Those that the user asked for."""
+    audio_seconds: float | None = None
+    waveform: Waveform | None = None
+    """Of a model that speaks."""
+    plan: Plan | None = None
+    script: Script | None = None
+    """Both are there for a whole generation. The other fields are then those of its prefill."""
 
 
 @dataclass(frozen=True)
@@ -48,6 +64,8 @@ class Case:
         """Equal for measurements that repeat each other, however many rounds they had."""
         session = replace(self.options, rounds=1, seconds=0, timeout_seconds=None, memory_limit_mb=0)
         parts = [self.subject.digest, self.subject.feeds, session, machine_kind, runtime_version]
+        if self.subject.plan:
+            parts.append(self.subject.plan.request)
         if self.subject.real_inputs:
             parts.append(file_digest(self.subject.real_inputs))
         return hashlib.sha256(repr(parts).encode()).hexdigest()[:16]

@@ -1,12 +1,13 @@
 """What timing one model with one set of options gave."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import datetime
 
 import numpy as np
 
 from onnx_eta.collection.timing.options import MeasureOptions
+from onnx_eta.inference.results.generations import RARE, Generation
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -45,6 +46,10 @@ class Measurement:
     """A list for each round."""
     sizes: dict[str, float | tuple[int, ...]] | None = None
     """The batch, dimensions, shapes and values that `measure` was given, and that this model has."""
+    generation: Generation | None = field(default=None, metadata=RARE)
+    """Averages, if a whole generation was timed. Each sample is then one of those."""
+    real_time_factor: float | None = field(default=None, metadata=RARE)
+    """The seconds that a second of audio takes, if its length was given."""
 
 
 def summary(rounds: Sequence[Sequence[float]]) -> dict[str, float]:

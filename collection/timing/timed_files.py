@@ -48,6 +48,8 @@ def from_measure_output(path: Path, folder: Path | None) -> TimedFiles:
             places = [folder / given, folder / given.name] if folder else [given, path.parent / given.name]
             if each["error"]:
                 found.dropped["failed"] += 1
+            elif each.get("generation"):
+                found.dropped["a whole generation, and not one run"] += 1
             elif not MeasureOptions(**each["options"]).is_default_session:
                 found.dropped["not on the CPU with ONNX Runtime's default options"] += 1
             elif not (file := next(filter(Path.is_file, places), None)):

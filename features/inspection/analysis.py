@@ -1,7 +1,7 @@
 """Everything that is known of an ONNX file without running it."""
 
 from collections import Counter
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import onnx
@@ -15,7 +15,9 @@ from onnx_eta.features.graph.rewrites import optimise
 from onnx_eta.features.graph.rewrites.unfusing import unfuse
 from onnx_eta.features.graph.shapes.annotations import Annotations
 from onnx_eta.features.graph.shapes.bindings import Bindings, Interface, bind_inputs
+from onnx_eta.features.graph.shapes.decided import Decided
 from onnx_eta.features.graph.shapes.resolving import Resolver
+from onnx_eta.features.graph.shapes.solving import Solver, stated_sizes
 from onnx_eta.features.inspection.faults import refuse_unless_our_fault
 from onnx_eta.features.inspection.layers import Layer, cost_of, count_parameters
 from onnx_eta.features.inspection.open_questions import (
@@ -71,6 +73,8 @@ class Analysis:
     """The size of each named dimension."""
     is_bounded: bool
     """Whether no data can make more work than the assumed layers have."""
+    bindings: Bindings
+    """With all that follows from them for the sizes that the data decides."""
 
     @property
     def about_work(self) -> list[str]:
@@ -94,25 +98,34 @@ def analyse(path: Path, bindings: Bindings, model: onnx.ModelProto | None = None
 def _analyse(model: onnx.ModelProto, path: Path, bindings: Bindings) -> Analysis:
     block, bound = read_blocks(model, path.parent), bind_inputs(model.graph, bindings)
     annotations = Annotations(bound.dims, bound.resized)
+
+    def assuming(decided: Decided) -> tuple[Resolver, Graph]:
+        resolver = Resolver(annotations, assuming=True, decided=decided)
+        return resolver, resolver.resolve(block, bind_inputs(model.graph, bindings).inputs)
+
+    solver = Solver(assuming, bindings.decided)
+    for stated in stated_sizes(model.graph, bindings):
+        solver.solve(stated)
+    decided = solver.decided
     try:
-        graph = Resolver(annotations).resolve(block, bound.inputs)
+        graph = Resolver(annotations, decided=decided).resolve(block, bound.inputs)
     except InputError:
         if not annotations.used:
             raise
         annotations.ignored, bound = True, bind_inputs(model.graph, bindings)  # a hint may be the misfit
-        graph = Resolver(annotations).resolve(block, bound.inputs)
+        graph = Resolver(annotations, decided=decided).resolve(block, bound.inputs)
     layers, totals = cost_of(graph)
     parameters, outputs = count_parameters(graph), dict(zip(block.outputs, graph.outputs, strict=True))
     unknown = sorted({layer.op for layer in layers} - RULES.keys())
-    warnings = [*bound.warnings, *_about_operators(unknown, opsets_of(model)), *open_questions(graph)]
+    warnings = [*bound.warnings, *solver.warnings, *_about_operators(unknown, opsets_of(model))]
+    warnings += open_questions(graph, outputs)
 
     if hidden := hidden_products(graph, totals.macs):
         totals = totals._replace(macs=None)
 
-    assumed_layers, assumed_macs, is_bounded = layers, None, True
+    assumed, assumed_layers, assumed_macs, is_bounded = graph, layers, None, True
     if None in (totals.macs, totals.bytes):
-        resolver = Resolver(annotations, assuming=True)
-        assumed = resolver.resolve(block, bind_inputs(model.graph, bindings).inputs)
+        resolver, assumed = assuming(decided)
         assumed_layers, assumed_totals = cost_of(assumed, costlier_branch=True)
         is_bounded = resolver.is_upper_bound and None not in assumed_totals
         if totals.macs is None and (assumed_macs := assumed_totals.macs) is not None:
@@ -120,6 +133,7 @@ def _analyse(model: onnx.ModelProto, path: Path, bindings: Bindings) -> Analysis
                 assumed_count(assumed_macs, [*(f"{op} has none" for op in hidden), *resolver.assumptions])
             )
 
+    settled = replace(bindings, decided=decided.with_shapes_of(assumed)) if decided else bindings
     unfuse(graph)
     optimise(graph)
     inspection = Inspection(
@@ -149,6 +163,7 @@ def _analyse(model: onnx.ModelProto, path: Path, bindings: Bindings) -> Analysis
         assumed_layers,
         bound.dims,
         is_bounded and not unknown,
+        settled,
     )
 
 

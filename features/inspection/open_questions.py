@@ -1,6 +1,7 @@
 """Say what a file leaves open, what would settle it, and what was assumed instead."""
 
-from collections.abc import Iterable, Sequence
+import shlex
+from collections.abc import Iterable, Mapping, Sequence
 
 from onnx_eta.features.graph.ir import ABSENT, Graph, Node, Tensor
 from onnx_eta.features.graph.reading.blocks import Block
@@ -13,7 +14,7 @@ BODY_COUNTS_ONCE = "The features count a loop's body once, however often it runs
 _MOST_NAMED = 3
 
 
-def open_questions(graph: Graph) -> list[str]:
+def open_questions(graph: Graph, outputs: Mapping[str, Tensor]) -> list[str]:
     nodes = list(graph.all_nodes())
     questions = []
     if unsized := [node for node in nodes if not all(output.sized for output in node.outputs)]:
@@ -22,6 +23,7 @@ def open_questions(graph: Graph) -> list[str]:
         questions.append(
             f"The output sizes of {len(unsized):,} of {len(nodes):,} nodes, from {_named(causes)} on, "
             f"depend on the data or are unknown. The features count each such size as 1.{_remedy(steering)}"
+            + _how_to_state(outputs)
         )
     if branches := [node for node in nodes if node.op == "If"]:
         questions.append(
@@ -43,6 +45,17 @@ def open_questions(graph: Graph) -> list[str]:
     if any(len(node.passes) > 1 or node.passes[0].runs != 1 for node in loops):
         questions.append(BODY_COUNTS_ONCE)
     return questions
+
+
+def _how_to_state(outputs: Mapping[str, Tensor]) -> str:
+    for name, output in outputs.items():
+        if output.shape and None in output.shape and output.items is None:
+            pattern = "x".join("N" if size is None else str(size) for size in output.shape)
+            return (
+                f" You can state the output's size with --shape {shlex.quote(f'{name}={pattern}')}, or with "
+                "--audio-seconds if it is speech; `onnx-eta measure --inputs F --save-sizes S` finds them all."
+            )
+    return ""
 
 
 def hidden_products(graph: Graph, counted_macs: int | None) -> list[str]:

@@ -1,7 +1,7 @@
 """Ask the installed ONNX Runtime how it would optimise a model. It gets stand-in weights, and no run."""
 
 import tempfile
-from collections.abc import Mapping
+from collections.abc import Hashable, Mapping
 from functools import cache
 from pathlib import Path
 
@@ -27,11 +27,20 @@ from onnx_eta.features.per_operator.optimising.optimiser import (
 )
 from onnx_eta.features.per_operator.optimising.stored_weights import store_filled_weights
 
-__all__ = ["NotOptimisedError", "host_block", "runtime_graph", "unoptimised_graph"]
+__all__ = ["KnownGraphs", "NotOptimisedError", "host_block", "runtime_graph", "unoptimised_graph"]
+
+KnownGraphs = dict[Hashable, Block]
+"""Those that were optimised already. An open size plays no part in that, so many sizes share one."""
 
 
 def runtime_graph(
-    path: Path, bindings: Bindings, variant: str, block: int | None = None, *, frugal: bool = False
+    path: Path,
+    bindings: Bindings,
+    variant: str,
+    block: int | None = None,
+    *,
+    frugal: bool = False,
+    known: KnownGraphs | None = None,
 ) -> Graph:
     """Every node in it is executed. A size that depends on the data is assumed.
 
@@ -42,17 +51,20 @@ def runtime_graph(
     model = load_model(path)
     bound = bind_inputs(model.graph, bindings)
     _resize(model.graph, {tensor.name: tensor for tensor in bound.inputs})
-    take_in_small_data(model, path.parent)
-    with tempfile.TemporaryDirectory(prefix="onnx-eta-") as name:
-        body = _optimised(model, Path(name), variant, block, frugal or block is not None)
+    known = {} if known is None else known
+    key = path, variant, block, frugal, *(info.SerializeToString() for info in model.graph.input)
+    if key not in known:
+        take_in_small_data(model, path.parent)
+        with tempfile.TemporaryDirectory(prefix="onnx-eta-") as name:
+            body = known[key] = _optimised(model, Path(name), variant, block, frugal or block is not None)
+        settle_order(body)
+        for step in body.all_steps():
+            if step.op.endswith("nchwc::ReorderInput"):
+                step.attributes["block"] = block or host_block()
     del model
-    settle_order(body)
-    for step in body.all_steps():
-        if step.op.endswith("nchwc::ReorderInput"):
-            step.attributes["block"] = block or host_block()
-    return Resolver(Annotations(bound.dims, bound.resized), assuming=True, folding=False).resolve(
-        body, bound.inputs
-    )
+    annotations = Annotations(bound.dims, bound.resized)
+    resolver = Resolver(annotations, assuming=True, folding=False, decided=bindings.decided)
+    return resolver.resolve(known[key], bound.inputs)
 
 
 def _optimised(model: onnx.ModelProto, folder: Path, variant: str, block: int | None, frugal: bool) -> Block:
@@ -69,7 +81,7 @@ def unoptimised_graph(path: Path, bindings: Bindings) -> Graph:
     """For a model that ONNX Runtime can't load: the graph after our own `basic` optimisation."""
     model = load_model(path)
     bound = bind_inputs(model.graph, bindings)
-    resolver = Resolver(Annotations(bound.dims, bound.resized), assuming=True)
+    resolver = Resolver(Annotations(bound.dims, bound.resized), assuming=True, decided=bindings.decided)
     graph = resolver.resolve(read_blocks(model, path.parent), bound.inputs)
     optimise(graph)
     return graph

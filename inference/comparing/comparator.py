@@ -2,16 +2,19 @@
 
 import math
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import NamedTuple
 
 from onnx_eta.arguments import shown_name
 from onnx_eta.errors import InputError, ServerError
+from onnx_eta.features.sources.folders import Export, exports_in
+from onnx_eta.inference.cases import Case
 from onnx_eta.inference.comparing.layer_times import changed_layers, layer_times
 from onnx_eta.inference.comparing.missing_work import MissingWork
 from onnx_eta.inference.comparing.workloads import workloads
-from onnx_eta.inference.grid import MOST_ROWS, Case, Grid, Settings
+from onnx_eta.inference.grid import MOST_ROWS, Grid, Settings
 from onnx_eta.inference.results.predictions import Baseline, Comparison, Prediction
 from onnx_eta.inference.results.verdicts import Estimate, against_baseline, against_budget, worst
 
@@ -40,6 +43,7 @@ class Limits:
 
 class _Row(NamedTuple):
     case: Case
+    setting: int
     prediction: Prediction
     estimate: Estimate
 
@@ -60,19 +64,26 @@ class Comparator:
         self.grid = Grid(self._models + older, settings, most_rows)
         self._missing_work = MissingWork(self.grid.settings)
         self._keeps_breakdown = breakdown or settings.get("breakdown", False)
-        cases = [case for path in older for case in self.grid.cases(path, breakdown=True)]
+        cases = [case for path in older for case in self.grid.cases(_only_export(path), breakdown=True)]
         self._older = list(map(self._rows, cases))
 
     def cases(self) -> Iterator[Case]:
         breakdown = self._keeps_breakdown or bool(self._older) or self._limits.are_set
         for path in self._models:
-            try:
-                for case in self.grid.cases(path, breakdown=breakdown):
-                    yield replace(case, predictions=list(self._with_verdicts(case)))
-            except ServerError:
-                raise
-            except InputError as error:
-                self._errors.append(shown_name(str(error)))
+            with self._noting_errors():
+                for export in exports_in(path):
+                    with self._noting_errors():
+                        for case in self.grid.cases(export, breakdown=breakdown):
+                            yield replace(case, predictions=list(self._with_verdicts(case)))
+
+    @contextmanager
+    def _noting_errors(self) -> Iterator[None]:
+        try:
+            yield
+        except ServerError:
+            raise
+        except InputError as error:
+            self._errors.append(shown_name(str(error)))
 
     def comparison(self, predictions: Iterable[Prediction]) -> Comparison:
         rows, limits = _with_cheapest(list(predictions)), self._limits
@@ -81,7 +92,10 @@ class Comparator:
     def _rows(self, case: Case) -> list[_Row]:
         as_they_are = (Estimate.whole(each.average_ms) for each in case.predictions)
         estimates = self._missing_work.estimates(case) if self._limits.are_set else as_they_are
-        return [_Row(case, *each) for each in zip(case.predictions, estimates, strict=True)]
+        return [
+            _Row(case, index, *each)
+            for index, each in enumerate(zip(case.predictions, estimates, strict=True))
+        ]
 
     def _with_verdicts(self, case: Case) -> Iterator[Prediction]:
         older = max(self._older, key=lambda rows: _likeness(rows[0].case, case), default=None)
@@ -109,11 +123,16 @@ class Comparator:
     def _against_baseline(self, newer: _Row, older: _Row) -> Prediction:
         new, old, limit = newer.prediction, older.prediction, self._limits.max_slowdown
         layers = changed_layers(
-            layer_times(older.case.model.analysis, old.average_ms, old.breakdown),
-            layer_times(newer.case.model.analysis, new.average_ms, new.breakdown),
+            layer_times(older.case, older.setting),
+            layer_times(newer.case, newer.setting),
             by_roofline=not new.breakdown,
         )
         warnings = _with_baselines(new.warnings, old.warnings)
+        if bool(old.generation) != bool(new.generation):
+            raise InputError(
+                f"Of {new.model} and its baseline, one is a whole generation and the other a single run. "
+                "Pass --prompt-tokens for both to be generations."
+            )
         if old.batch != new.batch:
             warnings.append(f"The baseline has a batch of {old.batch}, and this model one of {new.batch}.")
         verdict = None if limit is None else against_baseline(newer.estimate, older.estimate, limit)
@@ -126,6 +145,15 @@ class Comparator:
             missing=missing if verdict == "unknown" else new.missing,
             warnings=warnings,
         )
+
+
+def _only_export(baseline: Path) -> Export:
+    first, *others = exports_in(baseline)
+    if others:
+        raise InputError(
+            f"{baseline} has {len(others) + 1} models. Give --baseline one, such as {first.name}."
+        )
+    return first
 
 
 def _with_baselines(own: Sequence[str], baselines: Sequence[str]) -> list[str]:

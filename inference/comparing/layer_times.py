@@ -2,10 +2,12 @@
 
 from collections import defaultdict, deque
 from collections.abc import Callable, Hashable, Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 from onnx_eta.features.inspection.analysis import Analysis
 from onnx_eta.features.inspection.layers import Layer
+from onnx_eta.inference.cases import Case
 from onnx_eta.inference.results.breakdown import Breakdown
 from onnx_eta.inference.results.predictions import Growth
 
@@ -15,7 +17,30 @@ class LayerTime(NamedTuple):
     average_ms: float
 
 
-def layer_times(analysis: Analysis, average_ms: float, breakdown: Breakdown | None) -> list[LayerTime]:
+def layer_times(case: Case, row: int) -> list[LayerTime]:
+    """A generation has each layer once for each phase, with the work of all its steps."""
+    times: dict[tuple[str, int], LayerTime] = {}
+    for part in case.parts:
+        answer = part.answers[row]
+        of_a_run = _of_a_run(part.model.analysis, answer.estimates["average_ms"], answer.breakdown)
+        if not part.phase:
+            return of_a_run
+        steps = sum(each.times for each in case.parts if each.phase == part.phase)
+        for index, (layer, average_ms) in enumerate(of_a_run):
+            _, so_far = times.get((part.phase, index), (layer, 0))
+            times[part.phase, index] = LayerTime(
+                _repeated(layer, part.phase, steps), so_far + part.times * average_ms
+            )
+    return list(times.values())
+
+
+def _repeated(layer: Layer, phase: str, steps: float) -> Layer:
+    amounts = {name: getattr(layer, name) for name in ("runs", "macs", "operations", "bytes")}
+    scaled = {name: each and round(each * steps) for name, each in amounts.items()}
+    return replace(layer, name=f"{phase}: {layer.name}", **scaled)
+
+
+def _of_a_run(analysis: Analysis, average_ms: float, breakdown: Breakdown | None) -> list[LayerTime]:
     """Without a calibrated breakdown, in proportion to a roofline estimate. A fused layer takes no time."""
     layers = analysis.assumed_layers
     if breakdown:

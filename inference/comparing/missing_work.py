@@ -8,8 +8,8 @@ from onnx_eta.features.inspection.analysis import Analysis
 from onnx_eta.features.inspection.open_questions import listed
 from onnx_eta.hardware.machines import Machine
 from onnx_eta.inference.blind_spots import catalog_counts
+from onnx_eta.inference.cases import Case, Part
 from onnx_eta.inference.choosing import choose
-from onnx_eta.inference.grid import Case
 from onnx_eta.inference.predictor import Answer, Predictor, Setting
 from onnx_eta.inference.results.breakdown import Breakdown, TimeSpent
 from onnx_eta.inference.results.verdicts import Estimate
@@ -27,16 +27,29 @@ class MissingWork:
 
     def estimates(self, case: Case) -> Iterator[Estimate]:
         """One for each setting. The case has a breakdown wherever its predictor can give one."""
-        analysis = case.model.analysis
+        of_parts = zip(*map(self._of_a_part, case.parts), strict=True)
+        for row, estimates in zip(case.predictions, of_parts, strict=True):
+            average_ms, least_ms, most_ms = (
+                sum(
+                    part.times * getattr(each, name) for part, each in zip(case.parts, estimates, strict=True)
+                )
+                for name in ("average_ms", "least_ms", "most_ms")
+            )
+            loop_ms = row.average_ms - average_ms
+            missing = dict.fromkeys(sentence for each in estimates for sentence in each.missing)
+            yield Estimate(row.average_ms, least_ms + loop_ms, most_ms + loop_ms, tuple(missing))
+
+    def _of_a_part(self, part: Part) -> Iterator[Estimate]:
+        analysis = part.model.analysis
         open_layers, uncounted = _open_layers(analysis), _uncounted_layers(analysis)
-        for setting, answer in zip(self._settings, case.answers, strict=True):
+        for setting, answer in zip(self._settings, part.answers, strict=True):
             estimate = _with_assumed_kernels(answer)
             if answer.breakdown:
                 share = sum(each.share for each in _among(answer.breakdown, open_layers))
                 estimate = replace(estimate, least_ms=estimate.least_ms * max(1 - share, 0))
             elif uncounted or open_layers:
                 pretrained = self._nearest_pretrained(setting.machine)
-                (per_operator,) = pretrained.predict(case.model, [setting], breakdown=True)
+                (per_operator,) = pretrained.predict(part.model, [setting], breakdown=True)
                 estimate = _with_uncounted_layers(estimate, per_operator, uncounted, open_layers)
             yield _with_open_sizes(estimate, analysis) if open_layers else estimate
 

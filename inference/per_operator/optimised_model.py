@@ -3,24 +3,28 @@
 from functools import cache, cached_property
 from pathlib import Path
 
-from onnx_eta.features.graph.shapes.bindings import Bindings
 from onnx_eta.features.inspection.analysis import Analysis
 from onnx_eta.features.per_operator.attribution import attribute
 from onnx_eta.features.per_operator.kernel_rows import kernel_operators, kernel_rows
 from onnx_eta.features.per_operator.kernels import execution_of
-from onnx_eta.features.per_operator.runtime_graph import NotOptimisedError, runtime_graph, unoptimised_graph
+from onnx_eta.features.per_operator.runtime_graph import (
+    KnownGraphs,
+    NotOptimisedError,
+    runtime_graph,
+    unoptimised_graph,
+)
 from onnx_eta.inference.blind_spots import WIDER, BlindSpot
 
 
 class OptimisedModel:
     """One model at one optimisation level, on a CPU with one size of channel `block`."""
 
-    def __init__(self, analysis: Analysis, bindings: Bindings, variant: str, block: int | None) -> None:
+    def __init__(self, analysis: Analysis, known: KnownGraphs, variant: str, block: int | None) -> None:
         self.analysis, self.spots, path = analysis, [], Path(analysis.inspection.model)
         try:
-            graph = runtime_graph(path, bindings, variant, block)
+            graph = runtime_graph(path, analysis.bindings, variant, block, known=known)
         except NotOptimisedError as error:
-            graph = unoptimised_graph(path, bindings)
+            graph = unoptimised_graph(path, analysis.bindings)
             reason = f"ONNX Runtime can't load this model ({error}), so its fusions are not known. {WIDER}"
             self.spots.append(BlindSpot(reason, shorter=1.6, longer=1.3, is_assumed=True))
         if analysis.inspection.macs is None:

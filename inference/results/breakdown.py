@@ -9,6 +9,7 @@ from onnx_eta.features.graph.ir import Shape
 from onnx_eta.features.inspection.layers import Layer
 from onnx_eta.features.per_operator.kernels import Kernel, Operand
 from onnx_eta.hardware.profiles import Probes
+from onnx_eta.inference.results.generations import RARE
 
 # Multiply-adds a nanosecond, and bytes, of a machine that was not probed.
 _USUAL_GMACS, _USUAL_GBS = 50.0, 16.0
@@ -29,6 +30,8 @@ class TimeSpent:
     inputs: list[Shape | None] = field(default_factory=list)
     """The shapes of a layer's operands. An operator or a kernel has none."""
     outputs: list[Shape | None] = field(default_factory=list)
+    phase: str = field(default="", metadata=RARE)
+    """Of a generation: encoder, prefill, decode or sampling."""
 
 
 @dataclass(frozen=True)
@@ -42,6 +45,10 @@ class Breakdown:
     """By the operator of those layers."""
     kernels: list[TimeSpent]
     """By the operator that ONNX Runtime runs, as its profiler names them."""
+    phases: list[TimeSpent] = field(default_factory=list, metadata=RARE)
+    """Of a generation."""
+    blocks: list[TimeSpent] = field(default_factory=list, metadata=RARE)
+    """Of a generation: each kind of block, such as attention or feed-forward, in each phase."""
 
 
 class Peak(NamedTuple):

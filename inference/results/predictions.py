@@ -5,6 +5,7 @@ from dataclasses import KW_ONLY, dataclass, field, fields
 from typing import Any, Literal
 
 from onnx_eta.inference.results.breakdown import Breakdown
+from onnx_eta.inference.results.generations import RARE, Generation
 from onnx_eta.inference.results.verdicts import Verdict, worst
 
 
@@ -72,7 +73,7 @@ class Prediction:
     inferences_per_second: float = 0.0
     """With one run at a time."""
     cost_per_million: float | None = None
-    """Of inferences, if the machine has a price."""
+    """Of inferences, or of a generation's new tokens, if the machine has a price."""
     within_budget: bool | None = None
     """None without a budget, and False if the verdict on it is unknown."""
     verdict: Verdict | None = None
@@ -84,8 +85,12 @@ class Prediction:
     """Whether no other row with the same sizes, but for the batch, is within the budget and costs less."""
     baseline: Baseline | None = None
     predictor: Origin = Origin()
-    breakdown: Breakdown | None = None
+    breakdown: Breakdown | None = field(default=None, metadata=RARE)
     """If it was asked for."""
+    generation: Generation | None = field(default=None, metadata=RARE)
+    """If the model generates tokens. The four targets are then for all of that."""
+    real_time_factor: float | None = field(default=None, metadata=RARE)
+    """The seconds that a second of audio takes, if its length was given."""
 
 
 @dataclass(frozen=True)

@@ -3,7 +3,8 @@
 from collections.abc import Sequence
 from typing import Unpack
 
-from onnx_eta.arguments import Model, model_files
+from onnx_eta.arguments import Model
+from onnx_eta.features.sources.locating import located
 from onnx_eta.inference.comparing.comparator import Comparator, Limits
 from onnx_eta.inference.grid import Settings
 from onnx_eta.inference.results.predictions import Comparison
@@ -24,7 +25,7 @@ def compare(
     each model to take 5% longer than the `baseline`. A verdict is "unknown" if work that an estimate leaves
     out, or only assumes, could change it.
     """
-    with model_files(models) as paths, model_files([baseline] if baseline else []) as older:
+    with located(models) as paths, located([baseline] if baseline else []) as older:
         limits = Limits(budget_ms, upper_end, next(iter(older), None), max_slowdown)
         comparator = Comparator(paths, limits, settings)
         return comparator.comparison(each for case in comparator.cases() for each in case.predictions)

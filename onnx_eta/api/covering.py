@@ -3,11 +3,12 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
-from onnx_eta.arguments import Model, model_files, shown_name
+from onnx_eta.arguments import Model, shown_name
 from onnx_eta.errors import InputError
 from onnx_eta.features.graph.shapes.bindings import Bindings, require_known
 from onnx_eta.features.inspection.analysis import analyse
 from onnx_eta.features.inspection.coverage import Coverage, coverage_of
+from onnx_eta.features.sources.locating import located
 from onnx_eta.hardware.machines import find_machine
 from onnx_eta.hardware.profile_store import LOCAL
 from onnx_eta.inference.choosing import choose
@@ -32,11 +33,11 @@ def coverage(
     (predictor,) = choose([find_machine(machine)], method)
     bindings = Bindings(shapes or {}, dims or {}, values or {}, shared=True, resizable=True, batch=batch)
     usages, interfaces, warnings, errors = {}, [], [], []
-    with model_files(models) as paths:
+    with located(models) as paths:
         for path in paths:
             try:
                 analysis = analyse(path, bindings)
-                usages[shown_name(path)] = predictor.usage(SizedModel(analysis, bindings), "enable_all")
+                usages[shown_name(path)] = predictor.usage(SizedModel(analysis), "enable_all")
             except InputError as error:
                 errors.append(shown_name(str(error)))
                 continue

@@ -91,7 +91,7 @@ def _predicted_from_files(timed: TimedFiles, predictor: Predictor, host: Machine
     for (file, bindings), group in groupby(timed.runs, lambda run: (run.file, run.bindings)):
         runs = list(group)
         try:
-            model = SizedModel(analyse(file, bindings), bindings)
+            model = SizedModel(analyse(file, bindings))
         except InputError as error:
             timed.dropped[str(error)] += len(runs)
             continue

@@ -1,22 +1,26 @@
 """Time models on this machine. Only saving the results needs the pipeline extra."""
 
 import logging
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
 from onnx_eta.arguments import Model, model_files, several, shown_name
-from onnx_eta.collection.timing.cases import Case, prepare
+from onnx_eta.collection.timing.cases import Case, Subject
 from onnx_eta.collection.timing.inputs.feeds import read_arrays
+from onnx_eta.collection.timing.inputs.seen_sizes import seen_sizes
 from onnx_eta.collection.timing.measurement import Measurement
 from onnx_eta.collection.timing.options import MeasureOptions
 from onnx_eta.collection.timing.rounds import time_cases
+from onnx_eta.collection.timing.subjects import subjects_of
 from onnx_eta.collection.timing.sweeps import sweep, with_best_marked
 from onnx_eta.errors import InputError, require_pipeline_extra
+from onnx_eta.features.generation.requests import Request, Seconds, Tokens, requests_of
 from onnx_eta.features.graph.reading.loading import load_model
 from onnx_eta.features.graph.shapes.bindings import Interface
 from onnx_eta.features.graph.shapes.sweeps import Batches, Dims, Shapes, Sweep, Values
+from onnx_eta.features.sources.folders import exports_in
 from onnx_eta.home import Home
 
 log = logging.getLogger(__name__)
@@ -34,14 +38,21 @@ def measure(
     inputs: str | Path | None = None,
     options: MeasureOptions | None = None,
     save: bool = False,
+    prompt_tokens: Tokens = None,
+    new_tokens: Tokens = None,
+    audio_seconds: Seconds = None,
+    sample_rate: int | None = None,
+    save_sizes: str | Path | None = None,
 ) -> list[Measurement]:
     """A measurement for each model, size, thread count and variant. One that failed has its `error`.
 
     `threads` and `variant` sweep the two options of those meanings. `inputs` is an .npz file of real inputs.
-    A shape, dimension, value or batch may be a list, as for `predict`.
+    A shape, dimension, value or batch may be a list, and the lengths of text and audio are as for `predict`.
+    `save_sizes` is a file for the sizes that the data decides, which `predict` then takes.
     """
     settings, warnings = sweep(options or MeasureOptions(), several(threads), several(variant))
     sizes, real_inputs = Sweep.of(shapes, dims, values, batch), Path(inputs) if inputs else None
+    requests = requests_of(prompt_tokens, new_tokens, audio_seconds, sample_rate)
     if real_inputs:
         read_arrays(real_inputs)  # a bad file is one error, not one for each model
     store = None
@@ -59,21 +70,47 @@ def measure(
             each if isinstance(each, str) else shown_name(path)
             for each, path in zip(given, paths, strict=True)
         ]
-        cases, case_sizes = [], []
+        cases = []
         for name, path, own in zip(names, paths, _sizes_of_each(paths, sizes), strict=True):
-            for bindings in own.bindings(resizable=False):
-                subject = prepare(name, path, bindings, real_inputs)
+            for subject in _subjects(name, path, own, requests, real_inputs):
                 subject = replace(subject, warnings=[*warnings, *subject.warnings, *sizes.about_unused(own)])
                 cases += [Case(subject, setting) for setting in settings]
-                case_sizes += [bindings.sizes] * len(settings)
+        if save_sizes:
+            _save_sizes(cases, len(settings), Path(save_sizes))
         for timed in time_cases(cases):
             if store:
                 store.add(timed)
             measurements += [measurement for _, measurement in timed]
             log.info("Measured%s %d of %d", " and saved" * save, len(measurements), len(cases))
     return with_best_marked(
-        [replace(each, sizes=own) for each, own in zip(measurements, case_sizes, strict=True)]
+        [replace(each, sizes=case.subject.sizes) for each, case in zip(measurements, cases, strict=True)]
     )
+
+
+def _subjects(
+    name: str, path: Path, sizes: Sweep, requests: Sequence[Request], real_inputs: Path | None
+) -> Iterator[Subject]:
+    try:
+        exports = exports_in(path)
+    except InputError as error:
+        yield Subject(name, path, error=str(error), sizes={})
+        return
+    for export in exports if len(exports) > 1 else [exports[0]._replace(name=name)]:
+        for bindings in sizes.bindings(resizable=False):
+            yield from subjects_of(export, bindings, requests, real_inputs)
+
+
+def _save_sizes(cases: Sequence[Case], settings: int, file: Path) -> None:
+    subject = cases[0].subject
+    if len(cases) > settings or subject.plan:
+        raise InputError("--save-sizes holds the sizes of a single run. Give one ONNX file, at one size.")
+    if file.is_dir() or file.resolve() in (
+        each.resolve() for each in (subject.path, subject.real_inputs) if each
+    ):
+        raise InputError(f"{file} is a folder, the model or its inputs. Give --save-sizes a new file.")
+    if not subject.error:
+        seen_sizes(cases[0]).write(file)
+        log.info("Wrote %s. Predict with it: onnx-eta predict MODEL --sizes %s", file, file)
 
 
 def _sizes_of_each(paths: Sequence[Path], sizes: Sweep) -> list[Sweep]:

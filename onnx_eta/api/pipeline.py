@@ -7,12 +7,14 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from onnx_eta.arguments import several
+from onnx_eta.arguments import model_files, several
 from onnx_eta.collection.importers import published as published_runs
 from onnx_eta.collection.importers.import_report import ImportReport
 from onnx_eta.errors import InputError, NotCalibratedError, require_pipeline_extra
-from onnx_eta.features.graph.shapes.bindings import Bindings, require_known
+from onnx_eta.features.graph.reading.loading import load_model
+from onnx_eta.features.graph.shapes.bindings import Bindings, Interface, require_known
 from onnx_eta.features.inspection.analysis import analyse
+from onnx_eta.features.sources.folders import exports_in
 from onnx_eta.hardware.machines import find_profile
 from onnx_eta.hardware.profile_store import LOCAL, ProfileStore
 from onnx_eta.hardware.quotas import usable_cores
@@ -82,7 +84,7 @@ def calibrate(
     if not all(1 <= count <= usable_cores() for count in counts):
         raise InputError(f"This process may use {usable_cores()} cores. Give --threads from 1 to that.")
     bindings = Bindings(shapes or {}, dims or {}, values or {}, shared=True)
-    require_known(bindings, [analyse(Path(model), bindings).interface for model in several(like)])
+    _require_usable(like, bindings)
     ready_to_train(LOCAL)
     log.info("Starting the pipeline")
     from onnx_eta.orchestration.launching import launch
@@ -98,6 +100,18 @@ def calibrate(
     }
     trained = launch("calibrate", Home.current(), operator_runs=config).output_for_node("calibrated_version")
     return registry_of(LOCAL).version(trained)
+
+
+def _require_usable(like: str | Path | Sequence[str | Path], bindings: Bindings) -> None:
+    """Before minutes are spent."""
+    from onnx_eta.collection.calibration.workloads import generator_of
+
+    with model_files(like) as paths:
+        exports = [export for path in paths for export in exports_in(path)]
+    for export in exports:
+        if not generator_of(export, bindings):
+            analyse(export.file, bindings)
+    require_known(bindings, [Interface.of(load_model(export.file).graph) for export in exports])
 
 
 def models(*, machine: str | None = None) -> list[ModelVersion]:

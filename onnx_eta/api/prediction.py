@@ -2,11 +2,15 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from pathlib import Path
 
-from onnx_eta.arguments import Model, model_files, shown_name
+from onnx_eta.arguments import Model, shown_name
+from onnx_eta.features.generation.requests import Seconds, Tokens
 from onnx_eta.features.graph.shapes.bindings import Bindings
 from onnx_eta.features.graph.shapes.sweeps import Batches, Dims, Shapes, Values
 from onnx_eta.features.inspection.analysis import Inspection, analyse
+from onnx_eta.features.sources.folders import exports_in
+from onnx_eta.features.sources.locating import located
 from onnx_eta.hardware.profile_store import LOCAL
 from onnx_eta.hardware.spec_sheets import SpecSheet
 from onnx_eta.inference.grid import Grid, Settings
@@ -23,7 +27,7 @@ def inspect(
 ) -> Inspection:
     """The shapes, costs and features of an ONNX model, for each layer and in total."""
     bindings = Bindings(shapes or {}, dims or {}, values or {}, resizable=True, batch=batch)
-    with model_files([model]) as (path,):
+    with located([model]) as (path,):
         return replace(analyse(path, bindings).inspection, model=shown_name(path))
 
 
@@ -41,6 +45,11 @@ def predict(
     method: str = "auto",
     breakdown: bool = False,
     prices: Mapping[str, float] | None = None,
+    prompt_tokens: Tokens = None,
+    new_tokens: Tokens = None,
+    audio_seconds: Seconds = None,
+    sample_rate: int | None = None,
+    sizes: str | Path | None = None,
 ) -> list[Prediction]:
     """A prediction for each model, size, machine, thread count and variant. The models are never run.
 
@@ -48,6 +57,10 @@ def predict(
     published CPU. Without `threads`, it has its own count. A shape, dimension, value or batch may be a list.
     The `method` is "calibrated", "pretrained" or "catalog", and by default the best that the machine has. The
     catalog gives no `breakdown`. The `prices` are for an hour, by a machine's name.
+
+    A model may be an exporter's folder, or "hf://OWNER/REPO[/FILE]". For a language model's folder, or with
+    `prompt_tokens` or `new_tokens`, the prediction is for a whole generation. `audio_seconds` sizes a speech
+    model, and `sizes` is a file that `measure` saved.
     """
     settings = Settings(
         machine=machine,
@@ -61,8 +74,14 @@ def predict(
         method=method,
         breakdown=breakdown,
         prices=prices,
+        prompt_tokens=prompt_tokens,
+        new_tokens=new_tokens,
+        audio_seconds=audio_seconds,
+        sample_rate=sample_rate,
+        sizes=sizes,
     )
-    with model_files(models) as paths:
+    with located(models) as paths:
         grid = Grid(paths, settings)
-        cases = (case for path in paths for case in grid.cases(path, breakdown=breakdown))
+        exports = (export for path in paths for export in exports_in(path))
+        cases = (case for export in exports for case in grid.cases(export, breakdown=breakdown))
         return [prediction for case in cases for prediction in case.predictions]

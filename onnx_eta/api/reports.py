@@ -9,20 +9,23 @@ from pathlib import Path
 from typing import Unpack
 
 from onnx_eta.api import measuring
-from onnx_eta.arguments import Model, model_files
+from onnx_eta.arguments import Model, is_on_the_hub, several
 from onnx_eta.collection.timing.cases import file_digest
 from onnx_eta.errors import InputError
 from onnx_eta.features.inspection.coverage import Usage, coverage_of
+from onnx_eta.features.sources.locating import located
 from onnx_eta.hardware.cpus.microarchitectures import MICROARCHITECTURES
 from onnx_eta.hardware.machines import Machine
 from onnx_eta.hardware.profile_store import LOCAL
 from onnx_eta.hardware.spec_sheets import published_cpu
 from onnx_eta.home import Home, written_atomically
+from onnx_eta.inference.cases import Case
 from onnx_eta.inference.comparing.comparator import Comparator, Limits
 from onnx_eta.inference.comparing.layer_times import layer_times
-from onnx_eta.inference.grid import Case, Grid, Settings
+from onnx_eta.inference.generation.speeds import speeds_of
+from onnx_eta.inference.grid import Grid, Settings
 from onnx_eta.inference.results.breakdown import Peak
-from onnx_eta.inference.results.predictions import Comparison, Prediction
+from onnx_eta.inference.results.predictions import Comparison
 from onnx_eta.reporting.page import Section, Timed, render
 
 log = logging.getLogger(__name__)
@@ -45,7 +48,11 @@ def report(
     file = Path(file)
     if file.suffix.lower() not in (".html", ".htm") or file.is_dir():
         raise InputError(f"{file} can't be the report. Give --output a file that ends in .html.")
-    with model_files(models) as paths, model_files([baseline] if baseline else []) as older:
+    if measure and any(map(is_on_the_hub, models := several(models))):
+        raise InputError(
+            "--measure needs a model's weights, and from the Hub only its graph is fetched. Download it."
+        )
+    with located(models) as paths, located([baseline] if baseline else []) as older:
         limits = Limits(budget_ms, upper_end, next(iter(older), None), max_slowdown)
         comparator = Comparator(paths, limits, settings, most_rows=MOST_ROWS, breakdown=True)
         return _write(comparator, file, measure)
@@ -63,11 +70,19 @@ def _write(comparator: Comparator, file: Path, measure: bool) -> Comparison:
     timed = [each for case in cases for each in _times_of(case, hosts, stored, measure)]
     last_size = {case.predictions[0].model: case for case in cases}
     usages = {model: _usage(case, comparator.grid) for model, case in last_size.items()}
+    speeds = [
+        each
+        for case in last_size.values()
+        if case.plan
+        for each in speeds_of(comparator.grid, case.plan, case.predictions)
+    ]
     sections = [section for case in cases for section in _sections(case, hosts)]
     cpus = {host.name: _cpu_of(host) for host in hosts}
     credit = max(predictor.metadata.get("credit", "") for predictor in comparator.grid.rows_of)
     with written_atomically(file) as draft:
-        draft.write_text(render(comparison, sections, coverage_of(usages), timed, cpus, credit), "utf-8")
+        draft.write_text(
+            render(comparison, sections, coverage_of(usages), timed, cpus, credit, speeds), "utf-8"
+        )
     return comparison
 
 
@@ -92,24 +107,20 @@ def _cpu_of(host: Machine) -> str:
 
 def _sections(case: Case, hosts: Sequence[Machine]) -> list[Section]:
     """One for each machine, at its fastest setting."""
-    fastest: dict[str, tuple[Prediction, Machine]] = {}
-    for row, host in zip(case.predictions, hosts, strict=True):
-        if row.average_ms < fastest.setdefault(host.name, (row, host))[0].average_ms:
-            fastest[host.name] = row, host
+    rows, fastest = case.predictions, dict[str, int]()
+    for index, host in enumerate(hosts):
+        if rows[index].average_ms < rows[fastest.setdefault(host.name, index)].average_ms:
+            fastest[host.name] = index
     return [
-        Section(
-            row,
-            layer_times(case.model.analysis, row.average_ms, row.breakdown),
-            Peak.of(host.probes, row.threads),
-        )
-        for row, host in fastest.values()
+        Section(rows[index], layer_times(case, index), Peak.of(hosts[index].probes, rows[index].threads))
+        for index in fastest.values()
     ]
 
 
 def _times_of(
     case: Case, hosts: Sequence[Machine], stored: dict[object, Timed], measure: bool
 ) -> list[Timed | None]:
-    path = Path(case.model.analysis.inspection.model)
+    path, given = case.export.file, case.given
     digest = file_digest(path) if stored else ""
     shapes = json.dumps(case.model.analysis.inspection.inputs, sort_keys=True)
     times = {
@@ -118,7 +129,7 @@ def _times_of(
         )
         for row, host in zip(case.predictions, hosts, strict=True)
     }
-    if case.model.bindings.values:  # a stored measurement does not say which it had
+    if given.values or case.plan or case.model.analysis.bindings.decided:  # stored ones don't tell these
         times = dict.fromkeys(times)
     if measure:
         here = [row for row in case.predictions if row.machine == LOCAL]
@@ -126,10 +137,15 @@ def _times_of(
             path,
             threads=list(dict.fromkeys(row.threads for row in here)),
             variant=list(dict.fromkeys(row.variant for row in here)),
-            shapes=case.model.bindings.shapes,
-            dims=case.model.bindings.dims,
-            values=case.model.bindings.values,
-            batch=case.model.bindings.batch,
+            shapes=given.shapes,
+            dims=given.dims,
+            values=given.values,
+            batch=given.batch,
+            **(
+                case.plan.request._replace(sample_rate=case.request.sample_rate)
+                if case.plan
+                else case.request
+            )._asdict(),
         ):
             if each.average_ms and each.min_ms:
                 times[LOCAL, each.threads, each.variant] = Timed(

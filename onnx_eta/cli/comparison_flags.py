@@ -11,14 +11,20 @@ from typing import Annotated, Any
 from typer import Option
 
 from onnx_eta.cli.options import (
+    AudioSeconds,
     Batches,
     DimLists,
     Method,
+    NewTokens,
+    PromptTokens,
+    SampleRate,
     ShapeLists,
     ValueLists,
     Variants,
     assignments,
     comma_separated,
+    lengths,
+    path_or_address,
     swept_bindings,
     thread_counts,
 )
@@ -51,13 +57,21 @@ def _request(
     dim: DimLists = None,
     value: ValueLists = None,
     batch: Batches = None,
+    prompt_tokens: PromptTokens = None,
+    new_tokens: NewTokens = None,
+    audio_seconds: AudioSeconds = None,
+    sample_rate: SampleRate = None,
+    sizes: Annotated[
+        Path | None,
+        Option(metavar="FILE.json", help="The sizes that `measure --save-sizes` found in a real run."),
+    ] = None,
     price_per_hour: Annotated[
         Repeated,
         Option(
             "--price-per-hour",
             "--price",
             metavar="MACHINE=0.17",
-            help="A machine's price, to show the cost of a million inferences. Repeatable.",
+            help="A machine's price, to show the cost of a million inferences or tokens. Repeatable.",
         ),
     ] = None,
     budget_ms: Annotated[
@@ -67,7 +81,12 @@ def _request(
         bool, Option("--upper-end", help="Check the budget against the upper end of the 90% interval.")
     ] = False,
     baseline: Annotated[
-        Path | None, Option(metavar="OLD.onnx", help="An earlier model to compare with, layer by layer.")
+        Path | None,
+        Option(
+            metavar="OLD.onnx",
+            parser=path_or_address,
+            help="An earlier model to compare with, layer by layer.",
+        ),
     ] = None,
     max_slowdown: Annotated[
         str | None, Option(metavar="5%", help="Exit 1 if a model is over this much slower than --baseline.")
@@ -108,6 +127,8 @@ def _request(
         "threads": counts,
         "variant": comma_separated(variant) or "enable_all",
         **swept_bindings(shape, dim, value, batch),
+        **lengths(prompt_tokens, new_tokens, audio_seconds, sample_rate),
+        "sizes": sizes,
         "prices": assignments("--price-per-hour", price_per_hour, float, "local=0.17"),
         "budget_ms": budget_ms,
         "upper_end": upper_end,

@@ -18,6 +18,7 @@ from onnx_eta.cli.options import (
     Shapes,
     Values,
     bindings,
+    path_or_address,
     require_one_format,
 )
 from onnx_eta.reporting.comparisons import short_names
@@ -26,7 +27,9 @@ from onnx_eta.reporting.graphs import coverage_matrix, inspection_text, layers_c
 
 
 def inspect(
-    model: Annotated[Path, Argument(help="An ONNX file.")],
+    model: Annotated[
+        Path, Argument(parser=path_or_address, metavar="MODEL", help="An ONNX file, or hf://OWNER/REPO/FILE.")
+    ],
     shape: Shapes = None,
     dim: Dims = None,
     value: Values = None,

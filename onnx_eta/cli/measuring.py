@@ -10,15 +10,20 @@ from typer import Exit, Option
 import onnx_eta
 from onnx_eta.cli import output
 from onnx_eta.cli.options import (
+    AudioSeconds,
     Batches,
     DimLists,
     Json,
     Models,
+    NewTokens,
+    PromptTokens,
+    SampleRate,
     ShapeLists,
     ValueLists,
     Variants,
     assignments,
     comma_separated,
+    lengths,
     swept_bindings,
     thread_counts,
 )
@@ -35,7 +40,15 @@ def measure(
     dim: DimLists = None,
     value: ValueLists = None,
     batch: Batches = None,
+    prompt_tokens: PromptTokens = None,
+    new_tokens: NewTokens = None,
+    audio_seconds: AudioSeconds = None,
+    sample_rate: SampleRate = None,
     inputs: Annotated[Path | None, Option(metavar="FILE.npz", help="Real inputs, by name.")] = None,
+    save_sizes: Annotated[
+        Path | None,
+        Option(metavar="FILE.json", help="Write the sizes that the data decided, for `predict --sizes`."),
+    ] = None,
     save: Annotated[
         bool, Option("--save", help="Store the results, so that `train` learns from them.")
     ] = False,
@@ -55,6 +68,8 @@ def measure(
         inputs=inputs,
         options=MeasureOptions(**options),
         save=save,
+        save_sizes=save_sizes,
+        **lengths(prompt_tokens, new_tokens, audio_seconds, sample_rate),
         **swept_bindings(shape, dim, value, batch),
     )
     (output.print_json if json else output.print_measurements)(measurements)

@@ -7,11 +7,24 @@ from typing import Annotated, Any, TypeVar
 
 from typer import Argument, Option
 
+from onnx_eta.arguments import is_on_the_hub
 from onnx_eta.errors import InputError
 
 T = TypeVar("T")
 
-Models = Annotated[list[Path], Argument(metavar="MODEL...", help="ONNX files.")]
+
+def path_or_address(text: str) -> Path | str:
+    return text if is_on_the_hub(text) else Path(text)
+
+
+Models = Annotated[
+    list[Path],
+    Argument(
+        metavar="MODEL...",
+        parser=path_or_address,
+        help="ONNX files, folders that onnxruntime-genai or Optimum wrote, or hf://OWNER/REPO[/FILE].",
+    ),
+]
 Variants = Annotated[
     list[str] | None,
     Option(
@@ -44,7 +57,11 @@ Batch = Annotated[
 ]
 ShapeLists = Annotated[
     list[str] | None,
-    Option("--shape", metavar="NAME=1x3x224x224[,...]", help="An input's shapes. Repeatable."),
+    Option(
+        "--shape",
+        metavar="NAME=1x3x224x224[,...]",
+        help="An input's shapes, or an output's that the data decides. Repeatable.",
+    ),
 ]
 DimLists = Annotated[
     list[str] | None, Option("--dim", metavar="NAME=1[,8...]", help="A named dimension's sizes. Repeatable.")
@@ -56,6 +73,20 @@ ValueLists = Annotated[
 Batches = Annotated[
     list[str] | None,
     Option("--batch", metavar="N[,N...]", help="Batch sizes: every input's leading dimension."),
+]
+PromptTokens = Annotated[
+    list[str] | None,
+    Option(metavar="N[,N...]", help="For a whole generation: the prompt's length. The default is 512."),
+]
+NewTokens = Annotated[
+    list[str] | None,
+    Option(metavar="N[,N...]", help="For a whole generation: how many it writes. The default is 128."),
+]
+AudioSeconds = Annotated[
+    list[str] | None, Option(metavar="S[,S...]", help="The length of the speech that a model takes or gives.")
+]
+SampleRate = Annotated[
+    int | None, Option(metavar="HZ", help="Of that speech, if the model's files don't say.")
 ]
 
 
@@ -85,15 +116,34 @@ def swept_bindings(
         "values": assignments(
             "--value", values, lambda text: list(map(_number, _items(text))), "length=16000"
         ),
-        "batch": [size for text in batches for size in _batch_sizes(text)] if batches else None,
+        "batch": _listed("--batch", batches, int, "8", "1,8,32"),
     }
 
 
-def _batch_sizes(text: str) -> list[int]:
-    try:
-        return list(map(int, _items(text)))
-    except ValueError:
-        raise InputError(f"Can't read --batch {text!r}. Write it like --batch 8 or --batch 1,8,32.") from None
+def lengths(
+    prompts: list[str] | None, news: list[str] | None, seconds: list[str] | None, sample_rate: int | None
+) -> dict[str, Any]:
+    """Those of a text, and of speech."""
+    return {
+        "prompt_tokens": _listed("--prompt-tokens", prompts, int, "512", "32,512,4096"),
+        "new_tokens": _listed("--new-tokens", news, int, "128", "32,128"),
+        "audio_seconds": _listed("--audio-seconds", seconds, float, "7.5", "5,30"),
+        "sample_rate": sample_rate,
+    }
+
+
+def _listed(
+    flag: str, texts: list[str] | None, parse: Callable[[str], T], one: str, many: str
+) -> list[T] | None:
+    sizes: list[T] = []
+    for text in texts or []:
+        try:
+            sizes += map(parse, _items(text))
+        except ValueError:
+            raise InputError(
+                f"Can't read {flag} {text!r}. Write it like {flag} {one} or {flag} {many}."
+            ) from None
+    return sizes or None
 
 
 def _items(text: str) -> list[str]:

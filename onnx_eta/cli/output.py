@@ -8,6 +8,7 @@ from datetime import datetime
 from typing import TYPE_CHECKING, Any
 
 from onnx_eta.features.graph.shapes.sweeps import sizes_text
+from onnx_eta.inference.results.generations import RARE
 from onnx_eta.reporting.comparisons import comparison_table, short_names
 from onnx_eta.reporting.terminal import plain, significant, table
 from onnx_eta.reporting.warnings import Warned, labelled_warnings
@@ -25,8 +26,8 @@ def print_json(result: object) -> None:
     def encode(value: Any) -> object:
         if isinstance(value, datetime):
             return value.isoformat()
-        named = {each.name: getattr(value, each.name) for each in fields(value)}
-        return {name: each for name, each in named.items() if each or name != "breakdown"}
+        shown = (each.name for each in fields(value) if each.metadata != RARE or getattr(value, each.name))
+        return {name: getattr(value, name) for name in shown}
 
     print(json.dumps(result, indent=2, default=encode))
 
@@ -35,6 +36,12 @@ def print_measurements(measurements: "Sequence[Measurement]") -> None:
     names = short_names(each.model for each in measurements)
     sizes = [[sizes_text(each.sizes or {})] * any(m.sizes for m in measurements) for each in measurements]
     times = ["min", "p50", "average", "p90", "p99", "max", "stddev", "load"]
+    rates = {
+        "first token ms": [each.generation and each.generation.first_token_ms for each in measurements],
+        "tokens a second": [each.generation and each.generation.tokens_per_second for each in measurements],
+        "real-time factor": [each.real_time_factor for each in measurements],
+    }
+    rates = {title: figures for title, figures in rates.items() if any(figures)}
     rows = [
         [
             names[each.model],
@@ -42,14 +49,15 @@ def print_measurements(measurements: "Sequence[Measurement]") -> None:
             each.provider,
             each.variant,
             each.threads,
+            *(significant(figures[index]) for figures in rates.values()),
             "failed" if each.error else significant(each.min_ms),
             *(significant(getattr(each, f"{name}_ms")) for name in times[1:]),
             f"{each.peak_memory_mb:,.0f}" if each.peak_memory_mb else "",
         ]
-        for each, size in zip(measurements, sizes, strict=True)
+        for index, (each, size) in enumerate(zip(measurements, sizes, strict=True))
     ]
     texts = ["model", *["sizes"] * any(sizes), "provider", "variant"]
-    print(table([*texts, "threads", "min ms", *times[1:], "peak MB"], rows, text_columns=len(texts)))
+    print(table([*texts, "threads", *rates, "min ms", *times[1:], "peak MB"], rows, text_columns=len(texts)))
     is_swept = len({(each.threads, each.variant) for each in measurements}) > 1
     for each, size in zip(measurements, sizes, strict=True):
         if each.best and is_swept:

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import NamedTuple
@@ -12,13 +12,14 @@ import jinja2
 from onnx_eta.features.inspection.coverage import Coverage
 from onnx_eta.features.inspection.layers import Layer
 from onnx_eta.inference.comparing.layer_times import LayerTime
+from onnx_eta.inference.generation.speeds import Speeds
 from onnx_eta.inference.results.breakdown import Peak, TimeSpent
 from onnx_eta.inference.results.predictions import Comparison, Prediction
 from onnx_eta.reporting import comparisons
-from onnx_eta.reporting.breakdowns import shapes_of
+from onnx_eta.reporting.breakdowns import generation_tables, layer_name, shapes_of
 from onnx_eta.reporting.conclusions import conclusions
 from onnx_eta.reporting.formats import Table
-from onnx_eta.reporting.page.charts import Roofline, time_axis
+from onnx_eta.reporting.page.charts import Roofline, SpeedChart, time_axis
 from onnx_eta.reporting.terminal import one_line, significant
 from onnx_eta.reporting.warnings import labelled_warnings
 
@@ -48,7 +49,9 @@ class Section:
 
     @property
     def layers(self) -> list[Share]:
-        return _heaviest([Share(each.name, f"{each.op} {shapes_of(each)}", ms) for each, ms in self._spent])
+        return _heaviest(
+            [Share(layer_name(each), f"{each.op} {shapes_of(each)}", ms) for each, ms in self._spent]
+        )
 
     @property
     def operators(self) -> list[Share]:
@@ -62,6 +65,10 @@ class Section:
         if breakdown := self.prediction.breakdown:
             return [(each, each.average_ms) for each in breakdown.layers]
         return [(layer, average_ms) for layer, average_ms in self.times if average_ms]
+
+    @property
+    def tables(self) -> list[Table]:
+        return generation_tables(self.prediction.breakdown) if self.prediction.breakdown else []
 
     @property
     def roofline(self) -> Roofline:
@@ -81,6 +88,7 @@ def render(
     timed: Sequence[Timed | None],
     cpus: Mapping[str, str],
     credit: str,
+    speeds: Sequence[Speeds],
 ) -> str:
     """`timed` has an item for each prediction, and `cpus` a description of each machine."""
     rows = comparison.predictions
@@ -96,6 +104,7 @@ def render(
     templates.filters |= {
         "significant": significant,
         "setting": lambda row: comparisons.setting_of(row, names),
+        "without_sizes": lambda row: replace(row, sizes={}),
     }
     templates.tests["unjudged"] = comparisons.is_unjudged
     judged = [each for each in rows if not comparisons.is_unjudged(each)]
@@ -114,6 +123,7 @@ def render(
         axis=time_axis(times or [1]),
         measured=_measured_table(rows, timed, names),
         sections=sections,
+        speeds=SpeedChart(speeds) if speeds else None,
         coverage=_coverage_table(coverage, names),
         origins=list(dict.fromkeys(each.predictor for each in rows)),
         credit=credit,

@@ -6,10 +6,12 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from onnx_eta.inference.comparing.layer_times import LayerTime
+from onnx_eta.inference.generation.speeds import Speeds
 from onnx_eta.inference.results.breakdown import MACS_PER_OPERATION, Peak
 
 _MOST_TICKS = 7
 _MOST_POINTS = 150
+_MOST_LINES = 8  # as many as there are colours
 
 
 @dataclass(frozen=True)
@@ -38,6 +40,16 @@ class LogAxis:
 
 def time_axis(times: Sequence[float]) -> LogAxis:
     return LogAxis(min(times) / 1.25, max(times) * 1.25)
+
+
+class SpeedChart:
+    """Tokens a second against the context, for the fastest settings."""
+
+    def __init__(self, speeds: Sequence[Speeds]) -> None:
+        self.lines = sorted(speeds, key=lambda each: -each.points[0][1])[:_MOST_LINES]
+        self.left_out = len(speeds) - len(self.lines)
+        contexts, rates = zip(*(point for line in self.lines for point in line.points), strict=True)
+        self.x, self.y = time_axis(contexts), time_axis(rates)
 
 
 class Point(NamedTuple):

@@ -63,7 +63,7 @@ def remote(request, home):
 
 
 def sized(path, **dims):
-    return SizedModel(analyse(path, Bindings(dims=dims)), Bindings(dims=dims))
+    return SizedModel(analyse(path, Bindings(dims=dims)))
 
 
 @pytest.fixture

@@ -2,15 +2,17 @@
 
 import math
 import time
+from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
-from typing import get_args
+from typing import Any, get_args
 
 import onnxruntime
 
 from onnx_eta.collection.timing.host.contention import alone_on_core
 from onnx_eta.collection.timing.inputs.feeds import Feed, make_arrays
 from onnx_eta.collection.timing.options import LogLevel, MeasureOptions
+from onnx_eta.collection.timing.workers.loop import Loop, Script
 from onnx_eta.collection.timing.workers.peak_memory import peak_memory_mb
 from onnx_eta.collection.timing.workers.providers import PRESETS, provider_chain
 from onnx_eta.columns import OPTIMISATION_LEVELS
@@ -37,10 +39,18 @@ def session_options(options: MeasureOptions) -> onnxruntime.SessionOptions:
     return made
 
 
+def _name_by_output(graph: Any) -> None:
+    for node in graph.node:
+        node.name = next(filter(None, node.output), node.name)
+        for attribute in node.attribute:
+            _name_by_output(attribute.g)
+
+
 class Session:
     """The methods are what `Worker.call` can ask for."""
 
     _session: onnxruntime.InferenceSession
+    _loop: Loop | None = None
 
     def load(
         self, path: Path, options: MeasureOptions, feeds: dict[str, Feed], real_inputs: Path | None
@@ -54,9 +64,41 @@ class Session:
         load_ms = self._open(path, options, is_ort_format(path))
         sizes = (zip(each.shape, feeds[each.name].shape, strict=False) for each in self._session.get_inputs())
         if any(declared == 0 < fed for pairs in sizes for declared, fed in pairs):
-            load_ms = self._open_without_zero_sizes(path, options)
+            load_ms = self._open_changed(path, options)
+        return load_ms, self._provider()
+
+    def load_loop(self, script: Script, options: MeasureOptions) -> tuple[float, str]:
+        """As `load`, and each run is then a whole generation. Its first two steps warm it up."""
+        times = []
+
+        def opened(path: Path) -> onnxruntime.InferenceSession:
+            times.append(self._open(path, options))
+            return self._session
+
+        self._loop, self._generations = Loop(script, opened), list[tuple[float, float]]()
+        if options.warmup:
+            self._loop.generate(most_steps=2)
+        return sum(times), self._provider()
+
+    def first_token_share(self) -> float:
+        """Of the time of all generations so far."""
+        first, whole = map(sum, zip(*self._generations, strict=True))
+        return float(first / whole)
+
+    def output_size(self, name: str) -> int:
+        return int(self._session.run([name], self._arrays)[0].size)
+
+    def trace_by_output(
+        self, path: Path, options: MeasureOptions, feeds: dict[str, Feed], real_inputs: Path | None
+    ) -> str:
+        """The profiler's trace of one run, in which each node is named after its first output."""
+        self._open_changed(path, options, _name_by_output)
+        self._session.run(None, make_arrays(feeds, real_inputs))
+        return str(self._session.end_profiling())
+
+    def _provider(self) -> str:
         first = self._session.get_providers()[0]
-        return load_ms, next(name for name, preset in PRESETS.items() if preset.runtime_name == first)
+        return next(name for name, preset in PRESETS.items() if preset.runtime_name == first)
 
     def _close(self) -> None:
         """So that an earlier model frees its memory first."""
@@ -73,14 +115,15 @@ class Session:
         )
         return (time.perf_counter() - start) * 1e3
 
-    def _open_without_zero_sizes(self, path: Path, options: MeasureOptions) -> float:
+    def _open_changed(self, path: Path, options: MeasureOptions, *changes: Callable[[Any], None]) -> float:
         """ONNX Runtime holds an input to a declared size of 0, so it gets a copy in which that is open."""
         import onnx  # no other model's memory should include it
 
         from onnx_eta.features.graph.reading.zero_sizes import open_zero_sizes
 
         model = onnx.load(path, "protobuf", load_external_data=False)
-        open_zero_sizes(model.graph)
+        for change in (open_zero_sizes, *changes):
+            change(model.graph)
         folder = {"session.model_external_initializers_file_folder_path": str(path.parent)}
         return self._open(
             model.SerializeToString(), replace(options, session_entries=folder | options.session_entries)
@@ -101,6 +144,9 @@ class Session:
                 self._binding.bind_output(output.name)
 
     def run(self) -> float:
+        if self._loop:
+            self._generations.append(self._loop.generate())
+            return self._generations[-1][1]
         start = time.perf_counter_ns()
         if self._binding:
             self._session.run_with_iobinding(self._binding)

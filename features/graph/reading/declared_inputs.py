@@ -69,6 +69,12 @@ class DeclaredInput:
         return "x".join(a.label or "?" if a.fixed is None else str(a.fixed) for a in self.axes or ())
 
 
+def fed_inputs(graph: onnx.GraphProto) -> list[DeclaredInput]:
+    """An input that has an initializer is a weight."""
+    weights = {each.name for each in graph.initializer}
+    return [DeclaredInput.of(info) for info in graph.input if info.name not in weights]
+
+
 def _axis(dim: onnx.TensorShapeProto.Dimension) -> Axis:
     is_fixed = dim.HasField("dim_value") and dim.dim_value >= 0  # exporters write -1 for "any"
     return Axis(dim.dim_value if is_fixed else None, dim.dim_param, dim.denotation == WAS_ZERO)

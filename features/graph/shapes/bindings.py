@@ -1,7 +1,7 @@
 """Give a model's inputs the concrete shapes and values that the user asked for."""
 
 import math
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from numbers import Integral
 
@@ -14,6 +14,7 @@ from onnx_eta.features.graph.limits import SEQUENCE_ITEMS
 from onnx_eta.features.graph.reading.declared_inputs import DeclaredInput, least_length
 from onnx_eta.features.graph.reading.zero_sizes import MAY_BE_EMPTY
 from onnx_eta.features.graph.shapes.batch_axes import set_batch
+from onnx_eta.features.graph.shapes.decided import Decided
 from onnx_eta.features.graph.shapes.input_sizes import SizedInput, Sizing
 
 LARGEST_DIMENSION = 2**31 - 1
@@ -32,6 +33,8 @@ class Bindings:
     """Whether a shape may differ from a size that the file fixes. ONNX Runtime would not run that."""
     batch: int | None = None
     """Every input's leading dimension."""
+    decided: Decided = field(default_factory=Decided)
+    """What a run has shown. A shape or dimension may also state a size that the data decides."""
 
     def __post_init__(self) -> None:
         if not isinstance(self.batch, Integral | None):
@@ -68,7 +71,7 @@ class Bound:
 
 def bind_inputs(graph: onnx.GraphProto, bindings: Bindings) -> Bound:
     """An input that has an initializer is a weight, unless the user sets it."""
-    if not bindings.shared:
+    if not bindings.shared and (bindings.shapes or bindings.dims or bindings.values):
         require_known(bindings, [Interface.of(graph)])
     weights = {each.name for each in graph.initializer} - bindings.shapes.keys() - bindings.values.keys()
     declared = [DeclaredInput.of(info) for info in graph.input if info.name not in weights]
@@ -110,17 +113,32 @@ class Interface:
     dimensions: set[str]
     symbols: set[str]
     """The dimensions, and the names within one such as "past + length"."""
+    results: set[str]
+    """The outputs and the inner tensors."""
+    result_dimensions: set[str]
+    """The dimensions that only those have."""
 
     @classmethod
     def of(cls, graph: onnx.GraphProto) -> "Interface":
         axes = {axis for info in graph.input for axis in DeclaredInput.of(info).axes or () if axis.label}
         labels = {axis.label for axis in axes}
+        symbols = labels.union(*(axis.symbols for axis in axes))
+        noted = (info.type.tensor_type.shape.dim for info in (*graph.output, *graph.value_info))
         return cls(
             {info.name for info in graph.input},
             {each.name for each in graph.initializer},
             labels,
-            labels.union(*(axis.symbols for axis in axes)),
+            symbols,
+            set(_results(graph)) - {""},
+            {dim.dim_param for dims in noted for dim in dims} - symbols - {""},
         )
+
+
+def _results(graph: onnx.GraphProto) -> Iterator[str]:
+    for node in graph.node:
+        yield from node.output
+        for attribute in node.attribute if node.op_type in ("If", "Loop", "Scan") else ():
+            yield from _results(attribute.g)
 
 
 def require_known(bindings: Bindings, interfaces: Sequence[Interface]) -> None:
@@ -128,8 +146,9 @@ def require_known(bindings: Bindings, interfaces: Sequence[Interface]) -> None:
     inputs = {name for each in interfaces for name in each.inputs}
     fed = {name for each in interfaces for name in each.inputs - each.weights}
     labels = {label for each in interfaces for label in each.dimensions}
-    symbols = {symbol for each in interfaces for symbol in each.symbols}
-    _require_known("--shape or --inputs", "input", bindings.shapes.keys() - inputs, fed)
+    symbols = {symbol for each in interfaces for symbol in each.symbols | each.result_dimensions}
+    strangers = (bindings.shapes.keys() - inputs).difference(*(each.results for each in interfaces))
+    _require_known("--shape or --inputs", "input", strangers, fed)
     _require_known("--value", "input", bindings.values.keys() - inputs, fed)
     _require_known("--dim", "dimension", bindings.dims.keys() - symbols, labels)
 

@@ -19,6 +19,9 @@ class Bodies(Protocol):
     def may_repeat(self) -> bool:
         """Whether there is time left to visit a body again."""
 
+    def decided_trips(self) -> int | None:
+        """Those that were stated or seen, for a loop whose data decides them."""
+
     def assume(self, assumption: str, *, at_most: bool = False) -> bool:
         """Whether the assumption is wanted. If so, it is noted. `at_most`, no data can make more work."""
 
@@ -50,7 +53,7 @@ def _loop(node: Node, bodies: Bodies) -> list[Tensor]:
         and (followed := _trip_by_trip(node, bodies, most))
     ):
         return followed
-    if trips is None:
+    if trips is None and (trips := bodies.decided_trips()) is None:
         bounded = most is not None and most < _NO_LIMIT
         if bodies.assume(f"runs its most, {most:,} times" if bounded else "runs once", at_most=bounded):
             trips = most if bounded else 1

@@ -150,4 +150,8 @@ class Sizing:
             sentences.append(
                 f"If the label of {computed[0]!r} is not its true size, pass --shape for it too."
             )
+        if any(MAY_BE_EMPTY.search(each.name) for each in unsized) and any(
+            "input_ids" in each.name for each in unsized
+        ):
+            sentences.append("For a whole generation, pass only --prompt-tokens N --new-tokens N.")
         raise InputError(" ".join(sentences))

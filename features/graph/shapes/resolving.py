@@ -11,6 +11,7 @@ from onnx_eta.features.graph.ir import (
     Graph,
     MisfitError,
     Node,
+    Shape,
     Tensor,
     UnknownSizeError,
 )
@@ -19,6 +20,7 @@ from onnx_eta.features.graph.reading.blocks import Block, Reference, Step
 from onnx_eta.features.graph.reading.constants import as_weight, constant_of
 from onnx_eta.features.graph.shapes import control_flow, search_loops
 from onnx_eta.features.graph.shapes.annotations import Annotations
+from onnx_eta.features.graph.shapes.decided import Decided
 from onnx_eta.features.graph.shapes.folding import compute_values
 from onnx_eta.features.operators import RULES, rule_for
 
@@ -51,16 +53,26 @@ class Resolver:
     """Whether to go on from a size that the data decides, by assuming one."""
     folding: bool = True
     """Whether to leave out the nodes that are constant or unused."""
+    decided: Decided = field(default_factory=Decided)
+    completed: list[str] = field(default_factory=list)
+    """The tensors that got their shape from what is decided."""
     assumptions: list[str] = field(default_factory=list)
+    assumed: dict[Tensor, Shape | None] = field(default_factory=dict)
+    """The tensors whose shape was assumed, with what was known of it."""
+    open_loops: list[str] = field(default_factory=list)
+    """The first output of each loop whose trips were assumed."""
     is_upper_bound: bool = True
     """Whether each of the assumptions is of the most work that any data can make."""
+    named: Mapping[str, Tensor] = field(default_factory=dict)
+    """The tensors of the outermost graph."""
     _visits_left: int = MOST_REVISITED_NODES
     _folded_elements: int = 0
     _speculative: int = 0  # depth inside graphs that may never run with these shapes
 
     def resolve(self, block: Block, inputs: Sequence[Tensor]) -> Graph:
         self._visits_left += block.node_count
-        return self._graph(block, {tensor.name: tensor for tensor in inputs}, _Scope(None, "", {}))
+        self.named = scope = _Scope(None, "", {})
+        return self._graph(block, {tensor.name: tensor for tensor in inputs}, scope)
 
     def _graph(self, block: Block, arguments: Mapping[str, Tensor], scope: _Scope) -> Graph:
         graph = Graph()
@@ -106,7 +118,7 @@ class Resolver:
         for tensor in captured:
             tensor.pinned = True
         node.outputs = [ABSENT] * len(step.outputs)
-        found = [*self._outputs(node, scope)[: len(step.outputs)]]
+        found = [*self._outputs(node, scope, step.outputs[0] if step.outputs else "")[: len(step.outputs)]]
         found += [Tensor("") for _ in step.outputs[len(found) :]]
         for name, output in zip(step.outputs, found, strict=True):
             output.name = name
@@ -114,6 +126,8 @@ class Resolver:
         self._fold(node)
         node.outputs = [output for output in found if output.name] or found
         self.annotations.complete(node, block, step.op not in RULES)
+        if self.decided:
+            self.completed += self.decided.complete(node)
         if self.assuming and not all(output.sized for output in node.outputs):
             self._assume_sizes(node)
         if sources := _sources([*node.inputs, *captured]):
@@ -124,10 +138,10 @@ class Resolver:
             graph.add(node)
         return found
 
-    def _outputs(self, node: Node, scope: _Scope) -> Sequence[Tensor]:
+    def _outputs(self, node: Node, scope: _Scope, result: str) -> Sequence[Tensor]:
         try:
             if node.op in _WITH_BODIES:
-                return _WITH_BODIES[node.op](node, _Bodies(self, node, scope))
+                return _WITH_BODIES[node.op](node, _Bodies(self, node, scope, result))
             outputs = rule_for(node.op).outputs(node)
             if any(size and size < 0 for output in outputs for size in output.shape or ()):
                 raise MisfitError("its output would have a negative size")
@@ -166,6 +180,7 @@ class Resolver:
             return
         for output, shape in zip(node.outputs, shapes, strict=False):
             if not output.sized:
+                self.assumed[output] = output.shape
                 output.dtype, output.shape = output.dtype or node.operand(0).dtype, shape
         self.assumptions.append(f"{node.op} {node.name!r} {manner}, {list(node.output.assumed_dims)}")
         self.is_upper_bound &= bool(at_most)
@@ -178,6 +193,13 @@ class _Bodies:
     resolver: Resolver
     node: Node
     scope: _Scope
+    result: str
+    """The name of the node's first output."""
+
+    def decided_trips(self) -> int | None:
+        if self.result not in self.resolver.decided.trips:
+            self.resolver.open_loops.append(self.result)
+        return self.resolver.decided.trips.get(self.result)
 
     @property
     def may_repeat(self) -> bool:

@@ -13,6 +13,7 @@ from onnx_eta.errors import InputError
 from onnx_eta.features.graph.ir import ABSENT, MisfitError, Node, Shape, Tensor
 
 _Operand = tuple[int, Shape | None, bytes | None] | None  # the type, the shape and the value
+_SHAPED_SINCE = {"GreaterOrEqual": 16, "LessOrEqual": 16}  # their earlier versions infer only a type
 
 
 @cache
@@ -66,7 +67,7 @@ def _inferred(
     operands: tuple[_Operand, ...],
     output_count: int,
 ) -> list[tuple[int, Shape | None]]:
-    schema = schema_of(op, version)
+    schema = schema_of(op, max(version, _SHAPED_SINCE.get(op, 0)))
     assert schema
     if len(operands) < schema.min_input:
         raise InputError(f"It has a malformed graph: a {op} node lacks an operand. Export the model again.")

@@ -2,13 +2,15 @@
 
 import math
 from collections.abc import Collection, Iterable, Mapping, Sequence, Sized
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from itertools import product
 from typing import Any
 
 from onnx_eta.arguments import several
 from onnx_eta.errors import InputError
 from onnx_eta.features.graph.shapes.bindings import Bindings, Interface, Sizes
+from onnx_eta.features.graph.shapes.decided import Decided
+from onnx_eta.features.graph.shapes.size_files import SavedSizes
 
 Shapes = Mapping[str, Sequence[int] | Sequence[Sequence[int]]]
 Dims = Mapping[str, int | Sequence[int]]
@@ -26,6 +28,7 @@ class Sweep:
     dims: dict[str, list[int]]
     values: dict[str, list[float]]
     batches: list[int | None]
+    decided: Decided = field(default_factory=Decided)
 
     @classmethod
     def of(
@@ -43,6 +46,16 @@ class Sweep:
             raise InputError(f"That is {sweep.count:,} combinations of sizes. Give from 1 to {MOST_SIZES:,}.")
         sweep.bindings()  # a size out of range is one error, not one for each model
         return sweep
+
+    def with_saved(self, saved: SavedSizes) -> "Sweep":
+        flags = [f"the flag for {name!r}" for name in (*self.shapes, *self.values) if name in saved.inputs]
+        for flag in flags + ["--batch"] * (self.batches != [None]):
+            raise InputError(
+                f"The file of --sizes holds only for the inputs that it lists. Leave out {flag}."
+            )
+        shapes = {name: [shape] for name, shape in saved.inputs.items()} | self.shapes
+        values = {name: [value] for name, value in saved.values.items()} | self.values
+        return replace(self, shapes=shapes, values=values, decided=saved.decided)
 
     @property
     def count(self) -> int:
@@ -65,6 +78,7 @@ class Sweep:
                 dict(zip(self.values, values, strict=True)),
                 resizable=resizable,
                 batch=batch,
+                decided=self.decided,
             )
             for step in range(self._steps)
             for batch in self.batches
@@ -74,19 +88,23 @@ class Sweep:
 
     def within(self, interface: Interface) -> "Sweep":
         """Only the names that one model has."""
-        return Sweep(
-            {name: each for name, each in self.shapes.items() if name in interface.inputs},
-            {name: each for name, each in self.dims.items() if name in interface.symbols},
-            {name: each for name, each in self.values.items() if name in interface.inputs},
-            self.batches,
+        tensors, symbols = (
+            interface.inputs | interface.results,
+            interface.symbols | interface.result_dimensions,
+        )
+        return replace(
+            self,
+            shapes={name: each for name, each in self.shapes.items() if name in tensors},
+            dims={name: each for name, each in self.dims.items() if name in symbols},
+            values={name: each for name, each in self.values.items() if name in interface.inputs},
         )
 
     def without(self, names: Collection[str]) -> "Sweep":
-        return Sweep(
-            {name: each for name, each in self.shapes.items() if name not in names},
-            {name: each for name, each in self.dims.items() if name not in names},
-            {name: each for name, each in self.values.items() if name not in names},
-            self.batches,
+        return replace(
+            self,
+            shapes={name: each for name, each in self.shapes.items() if name not in names},
+            dims={name: each for name, each in self.dims.items() if name not in names},
+            values={name: each for name, each in self.values.items() if name not in names},
         )
 
     def about_unused(self, used: "Sweep") -> list[str]:

@@ -1,0 +1,115 @@
+"""Predicted beside measured, for the models of `model_set.py` in their own libraries' loops.
+
+    python benchmarks/generation/model_set.py && python benchmarks/generation/time_peers.py
+    python benchmarks/generation/scores.py [--sealed]
+
+The predictor is the one that the home has for this host. A case's measurement is its fastest repeat. The rule
+of thumb for tokens a second is the memory bandwidth, as probed here on as many threads, over the bytes of the
+decoder's files.
+"""
+
+import argparse
+import json
+from collections import defaultdict
+from statistics import median
+
+from model_set import MODELS
+from time_peers import TIMES
+
+import onnx_eta
+from onnx_eta.features.sources.folders import exports_in
+from onnx_eta.hardware.profiles import Probes
+from onnx_eta.reporting.terminal import significant, table
+
+FIGURES = {"first_token_ms": min, "tokens_per_second": max, "total_ms": min}
+
+
+def measured_cases(model):
+    repeats = defaultdict(list)
+    for line in map(json.loads, TIMES.read_text().splitlines()):
+        if line["model"] == model.name:
+            repeats[line["threads"], line["prompt"]].append(line)
+    for lines in repeats.values():
+        yield lines[0] | {
+            name: best(each[name] for each in lines) for name, best in FIGURES.items() if name in lines[0]
+        }
+
+
+def predicted(model, case, method):
+    """By figure, the estimate and its interval."""
+    setting = {"threads": case["threads"], "method": method}
+    if "shapes" in case:
+        (row,) = onnx_eta.predict(model.path, shapes=case["shapes"], **setting)
+        return {"total_ms": (row.average_ms, row.interval["average_ms"])}
+    (row,) = onnx_eta.predict(model.path, prompt_tokens=case["prompt"], new_tokens=case["new"], **setting)
+    whole = row.generation
+    return {
+        name: (getattr(whole, name), whole.interval[name]) for name in ("first_token_ms", "tokens_per_second")
+    }
+
+
+def rule_of_thumb(model, threads, probes: Probes):
+    file = exports_in(model.path)[0].file
+    weight_bytes = sum(each.stat().st_size for each in file.parent.glob(f"{file.name}*"))
+    return 1e9 * threads * probes.per_thread("triad_gbs", threads) / weight_bytes
+
+
+def summary(name, ratios, inside):
+    errors = [abs(each - 1) for each in ratios]
+    shares = [sum(error <= bound for error in errors) / len(errors) for bound in (0.1, 0.2, 0.25)]
+    held = f"{sum(inside) / len(inside):.0%}" if inside else ""
+    return [
+        name,
+        len(errors),
+        *(f"{each:.0%}" for each in shares),
+        f"{median(errors):.1%}",
+        f"{max(errors):.0%}",
+        held,
+    ]
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("models", nargs="*", help="all by default")
+    parser.add_argument("--sealed", action="store_true", help="the sealed models, in place of the open ones")
+    parser.add_argument("--method", default="auto")
+    given, rows, ratios, inside = parser.parse_args(), [], defaultdict(list), defaultdict(list)
+    probes = (onnx_eta.machines() or [onnx_eta.profile_machine()])[0].probes
+    for model in MODELS:
+        if model.sealed != given.sealed or model.name not in (given.models or [model.name]):
+            continue
+        for case in measured_cases(model):
+            cells = dict.fromkeys([*FIGURES, "rule of thumb"], ("", ""))
+            found = predicted(model, case, given.method)
+            for name, (estimate, (low, high)) in found.items():
+                ratios[name].append(estimate / case[name])
+                inside[name].append(low <= case[name] <= high)
+                cells[name] = significant(case[name]), f"{ratios[name][-1]:.2f}"
+            if rate := case.get("tokens_per_second"):
+                ratios["rule of thumb"].append(rule_of_thumb(model, case["threads"], probes) / rate)
+                cells["rule of thumb"] = (f"{ratios['rule of thumb'][-1]:.2f}",)
+            order = ["first_token_ms", "tokens_per_second", "total_ms", "rule of thumb"]
+            rows.append(
+                [
+                    model.name,
+                    case["threads"],
+                    case["prompt"],
+                    *(cell for name in order for cell in cells[name]),
+                ][:10]
+            )
+    header = [
+        "first token ms",
+        "ours / it",
+        "tokens a second",
+        "ours / it",
+        "speech ms",
+        "ours / it",
+        "rule / it",
+    ]
+    print(table(["model", "threads", "prompt", *header], rows), end="\n\n")
+    header = ["figure", "cases", "within 10%", "20%", "25%", "median error", "worst", "inside the interval"]
+    print(table(header, [summary(name, each, inside[name]) for name, each in ratios.items()]))
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,100 @@
+"""What real data decides in a graph, from the trace of one run."""
+
+import json
+import math
+import tempfile
+from collections import defaultdict
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+from pathlib import Path
+
+from onnx_eta.collection.timing.cases import Case
+from onnx_eta.collection.timing.inputs.feeds import make_arrays
+from onnx_eta.collection.timing.workers.worker import Worker, WorkerError
+from onnx_eta.errors import InputError
+from onnx_eta.features.graph.reading.blocks import Block, read_blocks
+from onnx_eta.features.graph.reading.loading import load_model
+from onnx_eta.features.graph.shapes.annotations import Annotations
+from onnx_eta.features.graph.shapes.bindings import Bindings, bind_inputs
+from onnx_eta.features.graph.shapes.decided import Decided
+from onnx_eta.features.graph.shapes.resolving import Resolver
+from onnx_eta.features.graph.shapes.size_files import SavedSizes
+from onnx_eta.hardware.quotas import free_memory_mb
+
+Runs = Mapping[str, list[list[tuple[int, ...]]]]
+"""By a node's first output: the shapes of its outputs in each of its runs."""
+
+
+def seen_sizes(case: Case) -> SavedSizes:
+    subject, model = case.subject, load_model(case.subject.path)
+    block, runs = read_blocks(model, subject.path.parent), _traced(case)
+    inputs = {name: feed.shape for name, feed in subject.feeds.items() if not hasattr(feed, "keys")}
+    arrays = make_arrays(subject.feeds, subject.real_inputs)
+    values = {
+        name: int(array.item())
+        for name, array in arrays.items()
+        if getattr(array, "size", 0) == 1 and array.dtype.kind in "biu"
+    }
+    seen = Decided(dict(_shapes(block, runs)), dict(_conditions(block, runs)), dict(_trips(block, runs)))
+    # Only what the rules can't find is kept.
+    bound = bind_inputs(model.graph, Bindings(inputs, values=values))
+    resolver = Resolver(Annotations(bound.dims, bound.resized), assuming=True, decided=seen)
+    resolver.resolve(block, bound.inputs)
+    return SavedSizes(
+        inputs, values, replace(seen, shapes={name: seen.shapes[name] for name in resolver.completed})
+    )
+
+
+def _traced(case: Case) -> Runs:
+    subject, runs = case.subject, defaultdict(list)
+    with tempfile.TemporaryDirectory(prefix="onnx-eta-") as folder, Worker(0.9 * free_memory_mb()) as worker:
+        options = replace(case.options, variant="disable_all", profiling=True, profile_path=f"{folder}/trace")
+        try:
+            worker.await_start()
+            given = subject.path, options, subject.feeds, subject.real_inputs
+            trace = worker.call("trace_by_output", *given, timeout=2 * (options.timeout_seconds or 0))
+        except WorkerError as error:
+            raise InputError(f"{subject.name}: its sizes could not be found. {error}") from None
+        for entry in json.loads(Path(trace).read_text("utf-8", errors="replace")):
+            if entry["cat"] == "Node" and entry["name"].endswith("_kernel_time"):
+                shapes = [
+                    tuple(shape) for each in entry["args"]["output_type_shape"] for shape in each.values()
+                ]
+                runs[entry["name"].removesuffix("_kernel_time")].append(shapes)
+    return dict(runs)
+
+
+def _shapes(block: Block, runs: Runs) -> Iterator[tuple[str, tuple[int, ...]]]:
+    """A node in a loop gets those of its median run."""
+    for step in block.all_steps():
+        names = list(filter(None, step.outputs))
+        if by_size := sorted(
+            runs.get(next(iter(names), ""), []), key=lambda shapes: sum(map(math.prod, shapes))
+        ):
+            median = by_size[len(by_size) // 2]
+            yield from zip(names, median, strict=True) if len(names) == len(median) else ()
+
+
+def _entries(body: Block, runs: Runs) -> int:
+    return max((len(runs.get(step.outputs[0], [])) for step in body.steps), default=0)
+
+
+def _conditions(block: Block, runs: Runs) -> Iterator[tuple[str, int]]:
+    """Of the branches that always went the same way. One of only constants leaves no trace."""
+    for step in block.all_steps():
+        if step.op == "If" and (count := len(runs.get(step.outputs[0], []))):
+            taken = [_entries(step.attributes[name], runs) for name in ("else_branch", "then_branch")]
+            is_silent = [
+                all(each.op == "Constant" for each in step.attributes[name].steps)
+                for name in ("else_branch", "then_branch")
+            ]
+            if count in taken:
+                yield step.inputs[0], taken.index(count)
+            elif not any(taken) and any(is_silent):
+                yield step.inputs[0], is_silent.index(True)
+
+
+def _trips(block: Block, runs: Runs) -> Iterator[tuple[str, int]]:
+    for step in block.all_steps():
+        if step.op == "Loop" and (count := len(runs.get(step.outputs[0], []))):
+            yield step.outputs[0], round(_entries(step.attributes["body"], runs) / count)

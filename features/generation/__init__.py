@@ -1,0 +1,1 @@
+"""A language or speech model as the runs of its graphs that one generation makes."""

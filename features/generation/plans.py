@@ -1,0 +1,194 @@
+"""One generation as a few runs, each of which stands for many steps."""
+
+import math
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Literal, NamedTuple
+
+import numpy as np
+import onnx
+
+from onnx_eta.columns import BYTES_PER_MB
+from onnx_eta.errors import InputError
+from onnx_eta.features.generation.decoders import Decoder
+from onnx_eta.features.generation.generators import Encoder, Generator
+from onnx_eta.features.generation.requests import Request
+from onnx_eta.features.generation.slots import Step
+from onnx_eta.features.generation.speech import listening
+from onnx_eta.features.graph.reading.declared_inputs import fed_inputs
+from onnx_eta.features.graph.shapes.bindings import Bindings, Interface, require_known
+from onnx_eta.features.inspection.analysis import analyse
+
+Phase = Literal["encoder", "prefill", "decode"]
+
+_USUAL_PROMPT, _USUAL_NEW = 512, 128  # as in llama-bench
+_SPOKEN_TOKENS_PER_SECOND = 3.5  # 150 words a minute
+# A step's time is nearly linear in the context, so the middle step of a stretch stands for all of it.
+_STEPS_PER_STRETCH, _MOST_STRETCHES = 512, 4
+
+
+class Run(NamedTuple):
+    phase: Phase
+    file: Path
+    model: onnx.ModelProto
+    bindings: Bindings
+    times: float
+    """How many runs it stands for."""
+
+
+@dataclass(frozen=True)
+class Plan:
+    generator: Generator
+    prompt_tokens: int
+    new_tokens: int
+    """In each window."""
+    given: Bindings
+    encoding: Bindings | None = None
+    source: int = 0
+    """The length of the encoder's output."""
+    reads_text: bool = False
+    """Whether the prompt goes to the encoder. The decoder then starts from one token."""
+    windows: int = 1
+    """Into which long audio is cut. Each is a generation of its own."""
+    audio_seconds: float | None = None
+    warnings: list[str] = field(default_factory=list)
+
+    @property
+    def request(self) -> Request:
+        """With nothing left open."""
+        return Request(self.prompt_tokens, self.windows * self.new_tokens, self.audio_seconds)
+
+    @property
+    def start(self) -> int:
+        """The tokens that the decoder has before it writes."""
+        return 1 if self.reads_text else self.prompt_tokens
+
+    @property
+    def batch(self) -> int:
+        return self.given.batch or next((n for name, n in self.given.dims.items() if "batch" in name), 1)
+
+    def step(self, written: int) -> tuple[Decoder, Step]:
+        """The run that gives the next token, once so many are written."""
+        generator, total = self.generator, self.start + written
+        decoder = generator.later if written else generator.first
+        past = total - 1 if written and decoder.with_role("cache") else 0
+        room = self.start + self.new_tokens if generator.shares_cache else past
+        cached = 0 if not written and decoder.with_role("encoder_states") else self.source
+        return decoder, Step(self.batch, total - past, past, room, self.source, cached)
+
+    def decoding(self, written: int, times: float = 1) -> Run:
+        decoder, step = self.step(written)
+        phase: Phase = "decode" if written else "prefill"
+        return Run(
+            phase, decoder.file, decoder.model, decoder.bindings(step, self.given), times * self.windows
+        )
+
+    @property
+    def runs(self) -> list[Run]:
+        runs = [self.decoding(0)]
+        if self.generator.encoder and self.encoding:
+            runs.insert(0, Run("encoder", *self.generator.encoder, self.encoding, self.windows))
+        steps = self.new_tokens - 1
+        stretches = (
+            math.ceil(steps / _STEPS_PER_STRETCH) if self.generator.later.with_role("cache") else steps
+        )
+        count = min(stretches, _MOST_STRETCHES)
+        middles = (math.ceil((index + 0.5) * steps / count) for index in range(count))
+        return runs + [self.decoding(written, steps / count) for written in middles]
+
+    @property
+    def cache_mb(self) -> float:
+        """At the end."""
+        whole = self.start + self.new_tokens
+        step = Step(self.batch, 1, whole, whole, self.source, self.source)
+        caches = self.generator.later.with_role("cache", "cross_cache")
+        return (
+            sum(math.prod(each.shape(step)) * np.dtype(each.dtype).itemsize for each in caches) / BYTES_PER_MB
+        )
+
+
+def plan_of(generator: Generator, request: Request, given: Bindings) -> Plan:
+    """A length that the `request` leaves open is the usual one, as far as the model's limit allows."""
+    encoder, limit = generator.encoder, generator.limit or math.inf
+    texts = _token_inputs(encoder) if encoder else []
+    usual_prompt = generator.starting_tokens if encoder and not texts else min(_USUAL_PROMPT, limit / 2)
+    prompt = request.prompt_tokens or int(usual_prompt)
+    plan = Plan(generator, prompt, 1, given, reads_text=bool(texts), warnings=[*generator.warnings])
+    if request.audio_seconds and (texts or not encoder):
+        raise InputError(f"{generator.later.file} reads text, and no audio. Leave out --audio-seconds.")
+    if encoder:
+        plan = _with_encoder(plan, encoder, texts, request)
+    new = request.new_tokens or int(max(min(_USUAL_NEW, limit - plan.start), 1))
+    if request.audio_seconds and not request.new_tokens:
+        new = math.ceil(_SPOKEN_TOKENS_PER_SECOND * request.audio_seconds)
+        plan.warnings.append(
+            f"The speech was taken to have {_SPOKEN_TOKENS_PER_SECOND} tokens a second. "
+            "Pass --new-tokens to change that."
+        )
+    plan = replace(plan, new_tokens=math.ceil(new / plan.windows))
+    _require_room(plan, limit)
+    _require_open(plan)
+    return plan
+
+
+def _token_inputs(encoder: Encoder) -> list[str]:
+    inputs = fed_inputs(encoder.model.graph)
+    is_text = any(each.name.endswith("input_ids") for each in inputs)
+    return [each.name for each in inputs if is_text and len(each.axes or ()) == 2]
+
+
+def _with_encoder(plan: Plan, encoder: Encoder, texts: list[str], request: Request) -> Plan:
+    given, interface = plan.given, Interface.of(encoder.model.graph)
+    shapes = {name: shape for name, shape in given.shapes.items() if name in interface.inputs}
+    shapes |= dict.fromkeys(texts, (plan.batch, plan.prompt_tokens))
+    dims = {name: size for name, size in given.dims.items() if name in interface.symbols and not texts}
+    bindings, windows = Bindings(shapes, dims, batch=plan.batch), 1
+    if request.audio_seconds:
+        bindings, windows, warnings = listening(
+            *encoder, bindings, request.audio_seconds, request.sample_rate
+        )
+        plan.warnings.extend(warnings)
+    made = analyse(encoder.file, bindings, encoder.model).inspection.outputs
+    states = next(iter(made.values())) or ()
+    if len(states) < 3 or not states[-2]:
+        raise InputError(
+            f"The length of what {encoder.file} gives can't be followed. Set its sizes with --dim."
+        )
+    return replace(
+        plan, encoding=bindings, source=states[-2], windows=windows, audio_seconds=request.audio_seconds
+    )
+
+
+def _require_open(plan: Plan) -> None:
+    """The user's sizes must be of inputs that the loop leaves to them."""
+    generator, given = plan.generator, plan.given
+    parts = filter(None, (generator.encoder, generator.first, generator.later))
+    require_known(given, [Interface.of(part.model.graph) for part in parts])
+    slots = {slot.name: slot for slot in (*generator.first.slots, *generator.later.slots)}
+    lengths = {
+        axis.label
+        for each in fed_inputs(generator.later.model.graph)
+        for axis, size in zip(
+            each.axes or (), slots[each.name].axes if each.name in slots else (), strict=False
+        )
+        if size in ("new", "total", "room")
+    }
+    for name in sorted(slots.keys() & {*given.shapes, *given.values} | lengths & given.dims.keys()):
+        raise InputError(
+            f"The generation loop sets {name!r}, from --prompt-tokens and --new-tokens. Leave out its flag, or "
+            "give the decoder's file without those two for a single run."
+        )
+
+
+def _require_room(plan: Plan, limit: float) -> None:
+    generator, remedy = plan.generator, "Give fewer --prompt-tokens or --new-tokens."
+    if (needed := max(plan.start + plan.new_tokens, plan.prompt_tokens)) > limit:
+        raise InputError(
+            f"{generator.later.file} has a limit of {limit:,} tokens in its context, and a prompt of "
+            f"{plan.prompt_tokens:,} with {plan.new_tokens:,} new ones needs {needed:,}. {remedy}"
+        )
+    if generator.first.takes_one_token and plan.start > 1:
+        raise InputError(
+            f"{generator.first.file} takes a fixed number of tokens, so it can't read a prompt of {plan.start:,}. "
+            "Put its decoder_model.onnx beside it, or export it with an open sequence length."
+        )

@@ -1,0 +1,65 @@
+"""The file that `measure --save-sizes` writes and `predict --sizes` reads."""
+
+import json
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+from onnx_eta.errors import InputError
+from onnx_eta.features.graph.shapes.bindings import LARGEST_DIMENSION
+from onnx_eta.features.graph.shapes.decided import Decided
+from onnx_eta.home import written_atomically
+
+FORMAT_VERSION = 1
+
+
+@dataclass(frozen=True)
+class SavedSizes:
+    """Of one run: its inputs, and what their data decided."""
+
+    inputs: Mapping[str, tuple[int, ...]]
+    values: Mapping[str, float]
+    """Of the inputs that are one whole number."""
+    decided: Decided
+
+    def write(self, file: Path) -> None:
+        parts = {
+            "format": FORMAT_VERSION,
+            "inputs": self.inputs,
+            "values": self.values,
+            "tensors": self.decided.shapes,
+            "conditions": self.decided.values,
+            "trips": self.decided.trips,
+        }
+        lines = ",\n".join(f"  {json.dumps(key)}: {json.dumps(part)}" for key, part in parts.items())
+        with written_atomically(file) as draft:
+            draft.write_text(f"{{\n{lines}\n}}\n", "utf-8")
+
+    @classmethod
+    def read(cls, file: Path) -> "SavedSizes":
+        try:
+            parts = json.loads(file.read_bytes())
+            if parts["format"] > FORMAT_VERSION:
+                raise InputError(f"{file} was written by a newer onnx-eta. Upgrade to read it.")
+            inputs, tensors = (
+                {name: tuple(map(_count, shape)) for name, shape in parts.get(key, {}).items()}
+                for key in ("inputs", "tensors")
+            )
+            conditions, trips = (
+                {name: _count(each) for name, each in parts.get(key, {}).items()}
+                for key in ("conditions", "trips")
+            )
+            values = {name: float(each) for name, each in parts.get("values", {}).items()}
+        except (OSError, ValueError, LookupError, TypeError, AttributeError, RecursionError) as error:
+            cause = f"it lacks {error}" if isinstance(error, KeyError) else f"{error!s:.200}"
+            raise InputError(
+                f"{file} can't be read as a file of sizes ({cause}). "
+                "Make one with `onnx-eta measure MODEL --inputs FILE.npz --save-sizes FILE.json`."
+            ) from None
+        return cls(inputs, values, Decided(tensors, conditions, trips))
+
+
+def _count(given: object) -> int:
+    if not isinstance(given, int) or not 0 <= given <= LARGEST_DIMENSION:
+        raise ValueError(f"{given!r} is no whole number from 0 to {LARGEST_DIMENSION:,}")
+    return given

@@ -1,0 +1,140 @@
+"""Copy a model's graphs and configuration from the Hugging Face Hub, without its weights."""
+
+import json
+import logging
+import re
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from functools import cache
+from pathlib import Path, PurePosixPath
+from typing import BinaryIO, cast
+
+import huggingface_hub
+import onnx
+from google.protobuf.message import DecodeError
+from huggingface_hub import errors
+from huggingface_hub.utils import httpx
+
+from onnx_eta.arguments import HUB
+from onnx_eta.errors import InputError
+from onnx_eta.features.graph.ir import Tensor
+from onnx_eta.features.graph.reading.constants import is_small
+from onnx_eta.features.graph.reading.external_data import external_tensors
+from onnx_eta.features.graph.reading.skimming import parse_without_weights
+from onnx_eta.features.sources.folders import (
+    CONFIGS,
+    GENAI_CONFIG,
+    MOST_MODELS,
+    has_config,
+    leading_graphs,
+    part_of,
+    runs_on_a_cpu,
+)
+from onnx_eta.features.sources.remote_files import RemoteFile
+
+log = logging.getLogger(__name__)
+
+_ADDRESS = re.compile(rf"{HUB}(?P<repository>[\w.-]+/[\w.-]+)(@(?P<revision>[\w.-]+))?(/(?P<path>.*))?")
+_PLAIN_NAME = re.compile(r"(\w[\w .+=@()-]*/)*\w[\w .+=@()-]*")  # no other is written to our disk
+_AT_ONCE = 8
+_MOST_CONFIG_BYTES = 2**24
+
+
+def fetch(address: str, folder: Path) -> Path:
+    """Gives the copy, in `folder`, of the file or the folder that `address` names."""
+    if not (parts := _ADDRESS.fullmatch(address)):
+        raise InputError(f"Can't read {address!r}. Write it like {HUB}OWNER/REPO or {HUB}OWNER/REPO/FILE.")
+    name, wanted = parts["repository"], PurePosixPath(parts["path"] or "")
+    try:
+        root = folder / (f"{name}@{parts['revision']}" if parts["revision"] else name)
+        return _Repository(name, parts["revision"], root).copy(wanted)
+    except errors.GatedRepoError:
+        cause = "it is gated. Accept its terms on its page, and set HF_TOKEN"
+    except (errors.RepositoryNotFoundError, errors.RevisionNotFoundError, errors.HFValidationError):
+        cause = "there is no such repository or revision. Check the name, or set HF_TOKEN for a private one"
+    except (httpx.HTTPError, errors.OfflineModeIsEnabled) as error:
+        cause = f"{str(error).strip().partition(chr(10))[0]}. Check the name and the network, or give a local path"
+    raise InputError(f"{address} can't be fetched: {cause}.")
+
+
+class _Repository:
+    def __init__(self, name: str, revision: str | None, root: Path) -> None:
+        about = huggingface_hub.HfApi().model_info(name, revision=revision)
+        names = [each.rfilename for each in about.siblings or ()]
+        self._name, self._revision, self._root = name, revision, root
+        self._files = [PurePosixPath(each) for each in names if _PLAIN_NAME.fullmatch(each)]
+
+    def copy(self, wanted: PurePosixPath) -> Path:
+        graphs = [each for each in self._files if each.suffix == ".onnx"]
+        chosen = [each for each in graphs if each.is_relative_to(wanted)]
+        if not chosen:
+            choices = (
+                f"Choose from: {', '.join(map(str, graphs[:10]))}." if graphs else "Export it to ONNX first."
+            )
+            raise InputError(f"{HUB}{self._name / wanted} is no ONNX file, and holds none. {choices}")
+        if len(leading := leading_graphs(chosen)) > MOST_MODELS:
+            raise InputError(
+                f"{HUB}{self._name / wanted} has {len(leading):,} models, and the limit is {MOST_MODELS}. "
+                f"Name one, such as {HUB}{self._name / leading[0]}."
+            )
+        near = {place for each in leading for place in (each.parent, each.parent.parent)}
+        own = {f"{each.name}.json" for each in leading}
+        with ThreadPoolExecutor(_AT_ONCE) as pool:
+            list(
+                pool.map(
+                    self._copy_config,
+                    (f for f in self._files if f.parent in near and f.name in {*CONFIGS, *own}),
+                )
+            )
+            needed = {part for each in leading for part in self._parts(each, graphs)}
+            log.info("Reading %d graphs of %s, without their weights", len(needed), self._name)
+            list(pool.map(self._copy_graph, sorted(needed)))
+        if wanted not in graphs and not has_config(self._root / wanted):
+            self._write(wanted / "config.json", b"{}")  # it marks a folder of models
+        return self._root / wanted
+
+    def _parts(self, leading: PurePosixPath, graphs: Sequence[PurePosixPath]) -> list[PurePosixPath]:
+        beside = [each for each in graphs if each.parent == leading.parent]
+        if (genai := self._root / leading.parent / GENAI_CONFIG).exists():
+            return beside * runs_on_a_cpu(json.loads(genai.read_bytes()))
+        if not (part := part_of(leading.name)):
+            return [leading]
+        others = ["encoder_model", *["decoder_model", "decoder_with_past_model"] * ("merged" not in part[0])]
+        return [
+            leading,
+            *(each for each in beside if part_of(each.name) in [(name, part[1]) for name in others]),
+        ]
+
+    def _open(self, file: PurePosixPath) -> RemoteFile:
+        return RemoteFile(huggingface_hub.hf_hub_url(self._name, str(file), revision=self._revision))
+
+    def _write(self, file: PurePosixPath, content: bytes) -> None:
+        (self._root / file).parent.mkdir(parents=True, exist_ok=True)
+        (self._root / file).write_bytes(content)
+
+    def _copy_config(self, file: PurePosixPath) -> None:
+        self._write(file, self._open(file).read(_MOST_CONFIG_BYTES))
+
+    def _copy_graph(self, file: PurePosixPath) -> None:
+        remote = self._open(file)
+        try:
+            model = parse_without_weights(cast(BinaryIO, remote), remote.size)
+        except DecodeError:
+            remote.seek(0)
+            self._write(file, remote.read(64))  # enough for its reader to say what it is instead
+        else:
+            self._bring_small_tensors(model, file.parent)
+            self._write(file, model.SerializeToString())
+
+    def _bring_small_tensors(self, model: onnx.ModelProto, folder: PurePosixPath) -> None:
+        """Those of the external ones that shapes may depend on."""
+        opened = cache(self._open)
+        for proto in external_tensors(model.graph):
+            tensor = Tensor(proto.name, proto.data_type, tuple(proto.dims))
+            place = {entry.key: entry.value for entry in proto.external_data}
+            if is_small(tensor) and (file := folder / place.get("location", "")) in self._files:
+                opened(file).seek(int(place.get("offset", 0)))
+                proto.raw_data, proto.data_location = (
+                    opened(file).read(tensor.bytes),
+                    onnx.TensorProto.DEFAULT,
+                )

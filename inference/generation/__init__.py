@@ -1,0 +1,1 @@
+"""From the predicted runs of a generation to its first token, its rate and its total."""
