@@ -1,6 +1,6 @@
 """What `predict` costs as a model's weights and its nodes grow.
 
-    python benchmarks/large_models.py [weights] [nodes]
+    python benchmarks/large_models.py [weights] [nodes] [generation]
 
 Each prediction gets a fresh process, which may take 4 GB of address space and make no file over 100 MB.
 The time is CPU time without the imports, so a busy host changes it little. The memory is the whole
@@ -86,6 +86,9 @@ class Writer:
     def save(self, path: Path, result: str, *shape: int) -> Path:
         self.graph.input.append(helper.make_tensor_value_info("x", self.dtype, shape))
         self.graph.output.append(helper.make_tensor_value_info(result, self.dtype, None))
+        return self.write(path)
+
+    def write(self, path: Path) -> Path:
         opsets = [helper.make_opsetid("", 21), helper.make_opsetid("com.microsoft", 1)]
         onnx.save(helper.make_model(self.graph, opset_imports=opsets, ir_version=10), path)
         return path
@@ -114,6 +117,55 @@ def decoder(path: Path, kind: str, width: int, blocks: int) -> Path:
     for _ in range(blocks):
         x = block(writer, x, width)
     return writer.save(path, writer.product(x, width, 64 * min(width, 1000)), 1, TOKENS, width)
+
+
+def genai_folder(folder: Path, kind: str, width: int = 4096, blocks: int = 32, words: int = 32000) -> Path:
+    """Llama 2 of 7 billion parameters, in the form that onnxruntime-genai's builder writes."""
+    writer, heads, inner, limit = Writer(kind), width // 128, 11008, 4096
+    node, graph, microsoft = writer.node, writer.graph, {"domain": "com.microsoft"}
+
+    def declare(ends: list, name: str, dtype: int, *shape: int | str) -> str:
+        ends.append(helper.make_tensor_value_info(name, dtype, ["batch", *shape]))
+        return name
+
+    mask = declare(graph.input, "attention_mask", TensorProto.INT64, "total")
+    last = node("Sub", node("ReduceSum", mask, writer.constant([1]), keepdims=0), writer.constant([1]))
+    total = node("Gather", node("Shape", mask), writer.constant(1))
+    lengths = [node("Cast", each, to=TensorProto.INT32) for each in (last, total)]
+    angles = [writer.weight(limit, 64) for _ in "cs"]
+    x = node(
+        "Gather", writer.weight(words, width), declare(graph.input, "input_ids", TensorProto.INT64, "new")
+    )
+    for index in range(blocks):
+        pasts, presents = (
+            [
+                declare(ends, f"{name}.{index}.{part}", writer.dtype, heads, length, "size")
+                for part in ("key", "value")
+            ]
+            for ends, name, length in [
+                (graph.input, "past_key_values", "past"),
+                (graph.output, "present", "total"),
+            ]
+        )
+        packed = writer.product(
+            node("SimplifiedLayerNormalization", x, writer.weight(width)), width, 3 * width
+        )
+        how = {"num_heads": heads, "kv_num_heads": heads, "do_rotary": 1}
+        heard = node("GroupQueryAttention", packed, "", "", *pasts, *lengths, *angles, **how, **microsoft)
+        graph.node[-1].output.extend(presents)
+        x = node("Add", x, writer.product(heard, width, width))
+        normal = node("SimplifiedLayerNormalization", x, writer.weight(width))
+        gate, up = (writer.product(normal, width, inner) for _ in range(2))
+        x = node(
+            "Add", x, writer.product(node("Mul", node("Mul", gate, node("Sigmoid", gate)), up), inner, width)
+        )
+    writer.product(x, width, words)
+    graph.node[-1].output[0] = declare(graph.output, "logits", writer.dtype, "new", words)
+    folder.mkdir()
+    config = {"model": {"context_length": limit}, "search": {"past_present_share_buffer": True}}
+    (folder / "genai_config.json").write_text(json.dumps(config))
+    writer.write(folder / "model.onnx")
+    return folder
 
 
 def layer(writer: Writer, x: str) -> str:
@@ -193,10 +245,17 @@ def by_nodes(folder: Path) -> None:
         report(name, {f"{n:,} nodes": write(folder / f"{n}.onnx", n) for n in (1_000, 10_000, 100_000)})
 
 
+def of_a_generation(folder: Path) -> None:
+    for kind in ("float32", "int4 MatMulNBits"):
+        report(kind, {"7 billion, generating": genai_folder(folder / kind, kind)})
+
+
+PARTS = {"weights": by_weights, "nodes": by_nodes, "generation": of_a_generation}
+
 if __name__ == "__main__":
     if sys.argv[1:2] == ["--predict"]:
         predict_here(*sys.argv[2:])
     else:
         with tempfile.TemporaryDirectory() as name:
-            for part in sys.argv[1:] or ["weights", "nodes"]:
-                {"weights": by_weights, "nodes": by_nodes}[part](Path(name))
+            for part in sys.argv[1:] or PARTS:
+                PARTS[part](Path(name))

@@ -130,7 +130,7 @@ class Grid:
 
     def _generation(self, case: Case, plan: Plan, breakdown: bool) -> Case:
         case = replace(case, plan=plan, parts=self.parts(plan.runs, breakdown=breakdown))
-        totals = [Totals(plan, case.parts, row) for row in range(len(self.settings))]
+        totals = [Totals(plan, case.parts, row, host) for row, (host, _) in enumerate(self.settings)]
         rows = zip(self.settings, totals, strict=True)
         return replace(
             case,

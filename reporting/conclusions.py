@@ -41,9 +41,10 @@ def _about_cost(comparison: Comparison, names: Names) -> Iterator[str]:
     priced = " of those with a price" * any(each.cost_per_million is None for each in rows)
     for row, workload in zip(rows, workloads(rows), strict=True):
         if row.cheapest:
+            things = "tokens" if row.generation else "inferences"
             yield (
                 f"Cheapest{priced}{within}{_for(workload)}: {setting_of(row, names)}, "
-                f"at {significant(row.cost_per_million)} for a million {'tokens' if row.generation else 'inferences'}."
+                f"at {significant(row.cost_per_million)} for a million {things}."
             )
 
 

@@ -1,4 +1,4 @@
-"""Time one model in the library that its users run it with. `scores.py` starts this in that library's environment.
+"""Time one model in the library that its users run it with. `time_peers.py` starts this.
 
     python peer_loops.py LOOP PATH THREADS NEW_TOKENS PROMPT...
 
@@ -64,7 +64,7 @@ def optimum(path, threads):
         path, session_options=_options(threads)
     )
 
-    def generate(prompt, new):
+    def generate(prompt, new, samples=False):
         times, ids = [], torch.tensor(_tokens(prompt))[None]
         inputs = {"input_ids": ids, "attention_mask": torch.ones_like(ids)}
         if kind == "whisper":  # its own `generate` would add a pass to detect the language
@@ -74,7 +74,8 @@ def optimum(path, threads):
             times.append(time.perf_counter())
             return scores
 
-        lengths = {"min_new_tokens": new, "max_new_tokens": new, "do_sample": False, "num_beams": 1}
+        # An end that never comes: with min_new_tokens, each step would search the vocabulary for it.
+        lengths = {"eos_token_id": 10**6, "max_new_tokens": new, "do_sample": samples, "num_beams": 1}
         start = time.perf_counter()
         GenerationMixin.generate(model, **inputs, **lengths, logits_processor=[note_time])
         return _figures(start, times)

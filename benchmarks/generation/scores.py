@@ -11,6 +11,7 @@ decoder's files.
 import argparse
 import json
 from collections import defaultdict
+from itertools import chain
 from statistics import median
 
 from model_set import MODELS
@@ -22,6 +23,7 @@ from onnx_eta.hardware.profiles import Probes
 from onnx_eta.reporting.terminal import significant, table
 
 FIGURES = {"first_token_ms": min, "tokens_per_second": max, "total_ms": min}
+RULE = "rule of thumb"
 
 
 def measured_cases(model):
@@ -68,35 +70,36 @@ def summary(name, ratios, inside):
     ]
 
 
+def row_of(model, case, ratios):
+    cells = [
+        (significant(case[name]), f"{ratios[name]:.2f}") if name in ratios else ("", "") for name in FIGURES
+    ]
+    return [
+        model.name,
+        case["threads"],
+        case["prompt"],
+        *chain(*cells),
+        f"{ratios[RULE]:.2f}" if RULE in ratios else "",
+    ]
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("models", nargs="*", help="all by default")
     parser.add_argument("--sealed", action="store_true", help="the sealed models, in place of the open ones")
     parser.add_argument("--method", default="auto")
     given, rows, ratios, inside = parser.parse_args(), [], defaultdict(list), defaultdict(list)
     probes = (onnx_eta.machines() or [onnx_eta.profile_machine()])[0].probes
-    for model in MODELS:
-        if model.sealed != given.sealed or model.name not in (given.models or [model.name]):
-            continue
+    for model in (each for each in MODELS if each.sealed == given.sealed):
         for case in measured_cases(model):
-            cells = dict.fromkeys([*FIGURES, "rule of thumb"], ("", ""))
-            found = predicted(model, case, given.method)
-            for name, (estimate, (low, high)) in found.items():
-                ratios[name].append(estimate / case[name])
+            own = {}
+            for name, (estimate, (low, high)) in predicted(model, case, given.method).items():
+                own[name] = estimate / case[name]
                 inside[name].append(low <= case[name] <= high)
-                cells[name] = significant(case[name]), f"{ratios[name][-1]:.2f}"
             if rate := case.get("tokens_per_second"):
-                ratios["rule of thumb"].append(rule_of_thumb(model, case["threads"], probes) / rate)
-                cells["rule of thumb"] = (f"{ratios['rule of thumb'][-1]:.2f}",)
-            order = ["first_token_ms", "tokens_per_second", "total_ms", "rule of thumb"]
-            rows.append(
-                [
-                    model.name,
-                    case["threads"],
-                    case["prompt"],
-                    *(cell for name in order for cell in cells[name]),
-                ][:10]
-            )
+                own[RULE] = rule_of_thumb(model, case["threads"], probes) / rate
+            for name, ratio in own.items():
+                ratios[name].append(ratio)
+            rows.append(row_of(model, case, own))
     header = [
         "first token ms",
         "ours / it",

@@ -17,7 +17,7 @@ from onnx_eta.collection.timing.tracing import OWN, Workload
 from onnx_eta.errors import InputError
 from onnx_eta.features.generation.decoders import is_decoder
 from onnx_eta.features.generation.generators import Generator
-from onnx_eta.features.generation.plans import plan_of
+from onnx_eta.features.generation.plans import Run, plan_of
 from onnx_eta.features.generation.requests import Request
 from onnx_eta.features.graph.reading.declared_inputs import Axis, DeclaredInput
 from onnx_eta.features.graph.reading.loading import load_model
@@ -69,33 +69,36 @@ def around(models: Sequence[Path], bindings: Bindings) -> Iterator[Workload]:
 
 
 def generator_of(export: Export, bindings: Bindings) -> Generator | None:
-    """A decoder's sizes depend on each other, so it is timed at the steps of its loop."""
-    model = load_model(export.file)
-    if not is_decoder(model):
-        return None
-    generator = Generator.around(export.file, model, bindings.dims)
-    return None if generator.first.takes_one_token and not generator.encoder else generator
+    """A decoder's sizes depend on each other, so it is timed at the steps of its loop, if it has one."""
+    if is_decoder(model := load_model(export.file)):
+        with suppress(*[InputError] * (not export.is_from_folder)):
+            return plan_of(
+                Generator.around(export.file, model, bindings.dims), Request(), Bindings()
+            ).generator
+    return None
 
 
 def _steps(generator: Generator) -> Iterator[Workload]:
-    seen, limit = [], generator.limit or math.inf
-    for prompt, written in _STEPS:
-        has_text = not generator.encoder or generator.starting_tokens == 1
-        prompt = int(min(prompt, limit - 2)) if has_text else generator.starting_tokens
-        plan = plan_of(generator, Request(prompt, int(min(max(written, 1) + 1, limit - prompt))), Bindings())
-        runs = [plan.decoding(plan.new_tokens - 1)] if written else plan.runs[:-1]
-        for run in runs:
-            macs = analyse(run.file, run.bindings, run.model).inspection.macs or 0
-            if (run.file, run.bindings) not in seen and (macs <= _MOST_OWN_MACS or not seen):
-                seen.append((run.file, run.bindings))
-                subject = prepare(f"{run.file.name} {run.phase} {prompt}+{written}", run.file, run.bindings)
-                workload = _workload(subject, run.bindings, "enable_all", OWN, -1, timed_whole=False)
-                caches = (
-                    generator.later.with_role("cache")
-                    if generator.shares_cache and run.phase != "encoder"
-                    else []
-                )
-                yield replace(workload, shared_buffers={slot.filled_by: slot.name for slot in caches})
+    caches = generator.later.with_role("cache") if generator.shares_cache else []
+    timed: list[Bindings] = []
+    for name, run in _runs(generator):
+        macs = analyse(run.file, run.bindings, run.model).inspection.macs or 0
+        if run.bindings not in timed and (macs <= _MOST_OWN_MACS or not timed):
+            timed.append(run.bindings)
+            subject = prepare(f"{run.file.name} {run.phase} {name}", run.file, run.bindings)
+            workload = _workload(subject, run.bindings, "enable_all", OWN, -1, timed_whole=False)
+            shared = {slot.filled_by: slot.name for slot in caches if run.phase != "encoder"}
+            yield replace(workload, shared_buffers=shared)
+
+
+def _runs(generator: Generator) -> Iterator[tuple[str, Run]]:
+    limit = generator.limit or math.inf
+    for wanted, written in _STEPS:
+        prompt = generator.starting_tokens if generator.starting_tokens > 1 else int(min(wanted, limit - 2))
+        new = int(min(max(written, 1) + 1, limit - prompt))
+        plan = plan_of(generator, Request(prompt, new), Bindings())
+        for run in [plan.decoding(new - 1)] if written else plan.runs[:-1]:
+            yield f"{prompt}+{written}", run
 
 
 def _variations(path: Path, bindings: Bindings) -> Iterator[Workload]:

@@ -11,13 +11,18 @@ from onnx_eta.collection.timing.cases import Subject, Waveform, prepare
 from onnx_eta.collection.timing.workers.loop import Part, Script
 from onnx_eta.errors import InputError
 from onnx_eta.features.generation import speech
-from onnx_eta.features.generation.generators import Generator, generates
+from onnx_eta.features.generation.generators import OPTIMUM, Generator, generates
 from onnx_eta.features.generation.plans import Plan, plan_of
 from onnx_eta.features.generation.requests import Request
 from onnx_eta.features.graph.reading.loading import load_model
 from onnx_eta.features.graph.shapes.bindings import Bindings
 from onnx_eta.features.graph.shapes.solving import stated_sizes
 from onnx_eta.features.sources.folders import Export
+
+_WITHOUT_OPTIMUM = (
+    f"This loop runs the graphs as Optimum does, but without Optimum's own work of about "
+    f"{OPTIMUM.step_ms} ms for each token. A prediction has that too, in its sampling phase."
+)
 
 
 def subjects_of(
@@ -76,8 +81,8 @@ def _generation(name: str, plan: Plan) -> Subject:
     for slot in generator.later.with_role("cache", "cross_cache", "encoder_states"):
         if not slot.filled_by:
             raise InputError(
-                f"No output of {generator.later.file} is named after its input {slot.name!r}, so its loop can't "
-                "be run. Time one step, with --dim or --shape."
+                f"No output of {generator.later.file} is named after its input {slot.name!r}, so its loop "
+                "can't be run. Time one step, with --dim or --shape."
             )
     first, later = (
         Part(decoder.file, subjects[phase].feeds, decoder.slots, decoder.logits)
@@ -89,7 +94,7 @@ def _generation(name: str, plan: Plan) -> Subject:
     return replace(
         subjects["prefill"],
         features={},
-        warnings=plan.warnings,
+        warnings=plan.warnings + [_WITHOUT_OPTIMUM] * (generator.library == OPTIMUM),
         deciders=(),
         audio_seconds=plan.audio_seconds,
         plan=plan,

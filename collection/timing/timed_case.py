@@ -139,8 +139,8 @@ class TimedCase:
         spoken = float(self._call("output_size", subject.waveform.output) / subject.waveform.hertz)
         if abs(spoken / asked_for - 1) > _OTHER_LENGTH:
             warnings.append(
-                f"The data decides how long the speech is. It was {spoken:.3g} seconds, not {asked_for:g}, and "
-                "the real-time factor is for that."
+                f"The data decides how long the speech is. It was {spoken:.3g} seconds, not {asked_for:g}, "
+                "and the real-time factor is for that."
             )
         return spoken or None
 

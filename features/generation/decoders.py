@@ -70,9 +70,9 @@ class Decoder:
         )
         if not (roles & {"tokens", "embeddings"} and (gives_words or "cache" in roles)):
             raise InputError(
-                f"{file} is no decoder, which takes input_ids and gives logits for the next token. Its inputs are "
-                f"{listed(each.name for each in fed_inputs(model.graph))}. Leave out --prompt-tokens and --new-tokens, "
-                "and set its sizes with --dim or --shape."
+                f"{file} is no decoder, which takes input_ids and gives logits for the next token. Its "
+                f"inputs are {listed(each.name for each in fed_inputs(model.graph))}. Leave out "
+                "--prompt-tokens and --new-tokens, and set its sizes with --dim or --shape."
             )
         decoder = cls(
             file, model, [_with_source(slot, outputs, other_outputs) for slot in slots], logits or outputs[0]

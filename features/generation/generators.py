@@ -16,7 +16,7 @@ from onnx_eta.features.sources.folders import GENAI_CONFIG, Export, config_near,
 
 
 class Library(NamedTuple):
-    """What a loop takes for each token beside its graph, as `benchmarks/generation/loop_costs.py` finds it."""
+    """What its loop takes for each token beside the graph, by `benchmarks/generation/loop_costs.py`."""
 
     name: str
     step_ms: float
@@ -26,8 +26,8 @@ class Library(NamedTuple):
     """To draw one at random instead."""
 
 
-GENAI = Library("onnxruntime-genai", 0.1, 1.0, 5.0)
-OPTIMUM = Library("Optimum", 0.7, 3.0, 20.0)
+GENAI = Library("onnxruntime-genai", 0.1, 0.5, 1.5)
+OPTIMUM = Library("Optimum", 1.7, 4.0, 45.0)
 
 
 class Encoder(NamedTuple):

@@ -93,7 +93,9 @@ class Plan:
             math.ceil(steps / _STEPS_PER_STRETCH) if self.generator.later.with_role("cache") else steps
         )
         count = min(stretches, _MOST_STRETCHES)
-        middles = (math.ceil((index + 0.5) * steps / count) for index in range(count))
+        middles = [math.ceil((index + 0.5) * steps / count) for index in range(count)]
+        if steps > 2 * count:  # an odd context: kernels are faster for a round one, and few steps have that
+            middles = [((self.start + each) | 1) - self.start for each in middles]
         return runs + [self.decoding(written, steps / count) for written in middles]
 
     @property
@@ -175,8 +177,8 @@ def _require_open(plan: Plan) -> None:
     }
     for name in sorted(slots.keys() & {*given.shapes, *given.values} | lengths & given.dims.keys()):
         raise InputError(
-            f"The generation loop sets {name!r}, from --prompt-tokens and --new-tokens. Leave out its flag, or "
-            "give the decoder's file without those two for a single run."
+            f"The generation loop sets {name!r}, from --prompt-tokens and --new-tokens. Leave out its flag, "
+            "or give the decoder's file without those two for a single run."
         )
 
 
@@ -189,6 +191,6 @@ def _require_room(plan: Plan, limit: float) -> None:
         )
     if generator.first.takes_one_token and plan.start > 1:
         raise InputError(
-            f"{generator.first.file} takes a fixed number of tokens, so it can't read a prompt of {plan.start:,}. "
-            "Put its decoder_model.onnx beside it, or export it with an open sequence length."
+            f"{generator.first.file} takes a fixed number of tokens, so it can't read a prompt of "
+            f"{plan.start:,}. Put its decoder_model.onnx beside it, or export it with an open length."
         )

@@ -68,8 +68,8 @@ def listening(
     else:
         length = seconds * _FRAMES_PER_SECOND
         warnings = [
-            f"Input {sound.name!r} was taken to have {_FRAMES_PER_SECOND} frames a second. Pass --shape for it, "
-            "in place of --audio-seconds, to change that."
+            f"Input {sound.name!r} was taken to have {_FRAMES_PER_SECOND} frames a second. Pass --shape for "
+            "it, in place of --audio-seconds, to change that."
         ]
     if fixed := axes[time].fixed:
         return Audio(given, math.ceil(length / fixed), warnings)

@@ -53,7 +53,7 @@ def _how_to_state(outputs: Mapping[str, Tensor]) -> str:
             pattern = "x".join("N" if size is None else str(size) for size in output.shape)
             return (
                 f" You can state the output's size with --shape {shlex.quote(f'{name}={pattern}')}, or with "
-                "--audio-seconds if it is speech; `onnx-eta measure --inputs F --save-sizes S` finds them all."
+                "--audio-seconds if it is speech; `onnx-eta measure --inputs F --save-sizes S` finds all."
             )
     return ""
 

@@ -13,6 +13,7 @@ INT8_ARITHMETIC = 4  # as an accuracy level
 _PANEL = 16  # columns that a matrix product takes at once
 _SOFTMAX_OPERATIONS = _GATE_OPERATIONS = 8
 _BUTTERFLY_OPERATIONS = 8
+_TILE = 512  # about as many tokens as attention takes at once
 _ROWS_FOR_EACH_READ = 4  # of the weights of a recurrent step
 
 
@@ -90,6 +91,15 @@ def _grouped_attention(kernel: Kernel, work: Work) -> Work:
         weight_bytes=cache,  # like weights, it was last read a whole run ago
         written_bytes=result + cache * (not has_shared_cache(kernel)),
     )
+
+
+def without_masked_scores(kernel: Kernel, work: Work) -> Work:
+    """No token attends to a later one, and GroupQueryAttention skips the tiles that have only such pairs."""
+    queries, keys = work.geometry.rows, work.geometry.columns
+    if not kernel.op.endswith("::GroupQueryAttention") or not _TILE < queries <= keys:
+        return work
+    share = 1 - (queries - _TILE) / (2 * keys)
+    return work._replace(macs=share * work.macs, operations=share * work.operations)
 
 
 def _experts(kernel: Kernel, work: Work) -> Work:

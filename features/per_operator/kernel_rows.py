@@ -2,6 +2,7 @@
 
 A predictor names the version of the features that it was trained on, and always gets those. Version 1 took a
 kernel's work from its operator's rule. Version 2 takes what the kernel executes, and tells code paths apart.
+Version 3 also leaves out the scores that a long prompt's attention skips.
 """
 
 from collections.abc import Sequence
@@ -13,12 +14,12 @@ from onnx import TensorProto
 
 from onnx_eta.features.graph.ir import bits_of
 from onnx_eta.features.per_operator.code_paths import code_path
-from onnx_eta.features.per_operator.executed_work import executed_work
+from onnx_eta.features.per_operator.executed_work import executed_work, without_masked_scores
 from onnx_eta.features.per_operator.geometry import Geometry
 from onnx_eta.features.per_operator.kernels import Kernel
 from onnx_eta.features.per_operator.work import Work, bytes_of, counted_work
 
-FEATURES_VERSION = 2
+FEATURES_VERSION = 3
 AMOUNTS = ["calls", *Work._fields[2:]]
 _SIZES = [
     *Geometry._fields[:-1],
@@ -65,6 +66,8 @@ def kernel_operators(kernels: Sequence[Kernel], version: int = FEATURES_VERSION)
 def kernel_rows(kernels: Sequence[Kernel], version: int = FEATURES_VERSION) -> npt.NDArray[np.float32]:
     """The `kernel_columns` of all of one model's kernels, in their order. They share the caches."""
     works = list(map(executed_work if version > 1 else counted_work, kernels))
+    if version > 2:
+        works = list(map(without_masked_scores, kernels, works))
     largest = max((bytes_of(kernel.outputs) for kernel in kernels), default=0)
     model = sum(work.weight_bytes for work in works), largest, len(kernels)
     rows, previous_kind, previous_bytes = [], 0, 0

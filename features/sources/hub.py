@@ -53,7 +53,8 @@ def fetch(address: str, folder: Path) -> Path:
     except (errors.RepositoryNotFoundError, errors.RevisionNotFoundError, errors.HFValidationError):
         cause = "there is no such repository or revision. Check the name, or set HF_TOKEN for a private one"
     except (httpx.HTTPError, errors.OfflineModeIsEnabled) as error:
-        cause = f"{str(error).strip().partition(chr(10))[0]}. Check the name and the network, or give a local path"
+        reason, _, _ = str(error).strip().partition("\n")
+        cause = f"{reason}. Check the name and the network, or give a local path"
     raise InputError(f"{address} can't be fetched: {cause}.")
 
 
@@ -97,7 +98,7 @@ class _Repository:
         beside = [each for each in graphs if each.parent == leading.parent]
         if (genai := self._root / leading.parent / GENAI_CONFIG).exists():
             return beside * runs_on_a_cpu(json.loads(genai.read_bytes()))
-        if not (part := part_of(leading.name)):
+        if not (part := part_of(leading.name)) or part[0] == "encoder_model":
             return [leading]
         others = ["encoder_model", *["decoder_model", "decoder_with_past_model"] * ("merged" not in part[0])]
         return [

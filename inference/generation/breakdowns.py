@@ -3,11 +3,11 @@
 import re
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import replace
+from typing import NamedTuple
 
 from onnx_eta.inference.cases import Part
 from onnx_eta.inference.results.breakdown import Breakdown, TimeSpent
 
-SAMPLING = "sampling"
 # By the names that exporters keep from PyTorch's modules. The first that fits counts.
 _BLOCKS = {
     "logits": r"lm_head|proj_out|logits",
@@ -21,10 +21,20 @@ _BLOCKS = {
 _PRODUCTS = re.compile("MatMul|Gemm")
 
 
-def whole_breakdown(parts: Sequence[Part], row: int, loop_ms: float, vocabulary: int) -> Breakdown:
+class Overhead(NamedTuple):
+    """Time outside the graphs."""
+
+    phase: str
+    name: str
+    ms: float
+
+
+def whole_breakdown(
+    parts: Sequence[Part], row: int, overheads: Sequence[Overhead], vocabulary: int
+) -> Breakdown:
     """Each part has a breakdown in that `row`."""
-    loop = TimeSpent(SAMPLING, SAMPLING, [], loop_ms, loop_ms, 0, "compute", phase=SAMPLING)
-    layers, blocks, kernels = [loop], [loop], [loop]
+    layers = [TimeSpent(name, name, [], ms, ms, 0, "compute", phase=phase) for phase, name, ms in overheads]
+    blocks, kernels = layers.copy(), layers.copy()
     for part in parts:
         if breakdown := part.answers[row].breakdown:
             weighted = {each.name for each in part.model.analysis.assumed_layers if each.parameters}
@@ -50,10 +60,10 @@ def _repeated(spent: TimeSpent, part: Part) -> TimeSpent:
 def _block_of(layer: TimeSpent, has_weights: bool, vocabulary: int) -> str:
     """Attention over the cache grows with the context, and its projections don't, so they are told apart."""
     is_projection = has_weights and bool(_PRODUCTS.search(layer.op))
-    if is_projection and any(shape and shape[-1] == vocabulary for shape in layer.outputs):
-        return "logits"
     text = f"{layer.name} {layer.op}"
     block = next((name for name, words in _BLOCKS.items() if re.search(words, text, re.IGNORECASE)), "")
+    if is_projection and not block and any(shape and shape[-1] == vocabulary for shape in layer.outputs):
+        return "logits"
     if is_projection and block in ("", "attention", "cross-attention"):
         return f"{block} projections".strip()
     return block or ("attention" if layer.op in ("MatMul", "Softmax") else "other")

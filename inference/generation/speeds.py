@@ -25,10 +25,8 @@ def speeds_of(grid: Grid, plan: Plan, rows: list[Prediction]) -> list[Speeds]:
     contexts = sorted({round(shortest * (longest / shortest) ** (n / (_POINTS - 1))) for n in range(_POINTS)})
     from_nothing = replace(plan, prompt_tokens=1, new_tokens=longest - 1)
     steps = grid.parts([from_nothing.decoding(context - 1) for context in contexts], breakdown=False)
-    return [
-        Speeds(
-            row,
-            [(n, 1e3 / Totals(plan, [step], index).step_ms) for n, step in zip(contexts, steps, strict=True)],
-        )
-        for index, row in enumerate(rows)
-    ]
+    speeds = []
+    for index, (row, (host, _)) in enumerate(zip(rows, grid.settings, strict=True)):
+        rates = (1e3 / Totals(plan, [step], index, host).step_ms for step in steps)
+        speeds.append(Speeds(row, list(zip(contexts, rates, strict=True))))
+    return speeds

@@ -2,15 +2,19 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 from onnx_eta.columns import TARGETS
 from onnx_eta.features.generation.plans import Plan
+from onnx_eta.hardware.machines import Machine
 from onnx_eta.inference.cases import Part
-from onnx_eta.inference.generation.breakdowns import whole_breakdown
+from onnx_eta.inference.generation.breakdowns import Overhead, whole_breakdown
 from onnx_eta.inference.predictor import Answer
 from onnx_eta.inference.results.generations import Generation, tokens_per_second
 
 Figure = Callable[[Answer], float]
+
+_SPINNING_MS = 50  # for which a session's threads keep their cores after its last run
 
 
 @dataclass(frozen=True)
@@ -19,59 +23,64 @@ class Totals:
     parts: Sequence[Part]
     row: int
     """Which of the settings it is for."""
+    host: Machine
 
     @property
     def answer(self) -> Answer:
-        estimates = {}
+        windows, estimates = self.plan.windows, {}
+        overheads = [
+            Overhead("sampling", "sampling", windows * self.plan.new_tokens * self._sampling_ms),
+            *(Overhead(phase, "waiting for cores", windows * ms) for phase, ms in self._waiting_ms.items()),
+        ]
         for target in TARGETS:
-            loop_ms = 0 if target == "stddev_ms" else self._all_loop_ms
-            for name, figure in zip(
-                (target, f"low_{target}", f"high_{target}"), _figures(target), strict=True
-            ):
-                estimates[name] = loop_ms + sum(
-                    each.times * figure(each.answers[self.row]) for each in self.parts
-                )
+            extra_ms = 0 if target == "stddev_ms" else sum(each.ms for each in overheads)
+            names = target, f"low_{target}", f"high_{target}"
+            for name, figure in zip(names, _figures(target), strict=True):
+                estimates[name] = extra_ms + windows * self._runs_ms(figure, "encoder", "prefill", "decode")
         last = self.parts[-1].answers[self.row]
-        breakdown = last.breakdown and whole_breakdown(
-            self.parts, self.row, self._all_loop_ms, self._vocabulary
-        )
+        breakdown = last.breakdown and whole_breakdown(self.parts, self.row, overheads, self._vocabulary)
         return Answer(last.method, estimates, [], self._warnings, last.origin, breakdown)
 
     @property
     def generation(self) -> Generation:
         plan, later_tokens = self.plan, self.plan.new_tokens - 1
-        first, first_low, first_high = (
-            self._loop_ms + self._of_a_window(figure, "encoder", "prefill")
-            for figure in _figures("average_ms")
-        )
-        later, later_low, later_high = (
-            later_tokens * self._loop_ms + self._of_a_window(figure, "decode")
-            for figure in _figures("average_ms")
-        )
+        first, first_low, first_high = self._with_interval(1, "encoder", "prefill")
+        later, later_low, later_high = self._with_interval(later_tokens, "decode")
         interval = {
             "first_token_ms": (first_low, first_high),
             "total_ms": (plan.windows * (first_low + later_low), plan.windows * (first_high + later_high)),
         }
         if later_tokens:
             interval["tokens_per_second"] = 1e3 * later_tokens / later_high, 1e3 * later_tokens / later_low
+        rate, total_ms = tokens_per_second(later_tokens, later), plan.windows * (first + later)
         return Generation(
-            plan.prompt_tokens,
-            plan.windows * plan.new_tokens,
-            first,
-            tokens_per_second(later_tokens, later),
-            plan.windows * (first + later),
-            plan.cache_mb,
-            interval,
+            plan.prompt_tokens, plan.windows * plan.new_tokens, first, rate, total_ms, plan.cache_mb, interval
         )
 
     @property
     def step_ms(self) -> float:
         """Of the last part."""
-        return self._loop_ms + float(self.parts[-1].answers[self.row].estimates["average_ms"])
+        return self._sampling_ms + float(self.parts[-1].answers[self.row].estimates["average_ms"])
 
-    def _of_a_window(self, figure: Figure, *phases: str) -> float:
+    def _with_interval(self, tokens: int, *phases: str) -> list[float]:
+        extra_ms = tokens * self._sampling_ms + sum(self._waiting_ms.get(phase, 0) for phase in phases)
+        return [extra_ms + self._runs_ms(figure, *phases) for figure in _figures("average_ms")]
+
+    def _runs_ms(self, figure: Figure, *phases: str) -> float:
+        """In one window."""
         chosen = (each for each in self.parts if each.phase in phases)
         return sum(each.times * figure(each.answers[self.row]) for each in chosen) / self.plan.windows
+
+    @cached_property
+    def _waiting_ms(self) -> dict[str, float]:
+        """Each file has its own threads. Without spare cores, they start at half speed beside the last."""
+        threads = self.host.spec.num_cores
+        if 2 * threads - 1 <= (self.host.cores or threads):
+            return {}
+        files = [part.model.analysis.inspection.model for part in self.parts]
+        switched = (part.phase for index, part in enumerate(self.parts) if files[index] != files[index - 1])
+        average = _figures("average_ms")[0]
+        return {phase: min(self._runs_ms(average, phase), _SPINNING_MS / 2) for phase in switched}
 
     @property
     def _vocabulary(self) -> int:
@@ -79,15 +88,11 @@ class Totals:
         return (outputs.get(self.plan.generator.later.logits) or (0,))[-1] or 0
 
     @property
-    def _loop_ms(self) -> float:
-        """For each step."""
-        generator = self.plan.generator
-        logit_ns = generator.library.sampled_logit_ns if generator.samples else generator.library.logit_ns
-        return generator.library.step_ms + self.plan.batch * self._vocabulary * logit_ns / 1e6
-
-    @property
-    def _all_loop_ms(self) -> float:
-        return self.plan.windows * self.plan.new_tokens * self._loop_ms
+    def _sampling_ms(self) -> float:
+        """For each token, with the rest of the library's own work."""
+        library = self.plan.generator.library
+        logit_ns = library.sampled_logit_ns if self.plan.generator.samples else library.logit_ns
+        return library.step_ms + self.plan.batch * self._vocabulary * logit_ns / 1e6
 
     @property
     def _warnings(self) -> list[str]:
@@ -106,7 +111,7 @@ class Totals:
 
 
 def _figures(target: str) -> list[Figure]:
-    """The estimate, and its interval's ends. A predictor errs the same way in each run, so those add up too."""
+    """The estimate, and its interval's ends. A predictor errs alike in each run, so those add up too."""
     return [
         lambda answer: answer.estimates[target],
         lambda answer: answer.interval(target)[0],

@@ -17,7 +17,7 @@ class Generation:
     kv_cache_mb: float
     """At the end."""
     interval: dict[str, tuple[float, float]]
-    """For each of the three times, a range that is meant to hold 90% of measurements. A measurement has none."""
+    """For each of the three times, a range that is meant to hold 90% of measurements. Empty if measured."""
 
 
 def tokens_per_second(later_tokens: int, later_ms: float) -> float | None:

@@ -11,10 +11,10 @@ from onnx_eta.cli.options import (
     Batch,
     Csv,
     Dims,
+    Graphs,
     Json,
     Markdown,
     Method,
-    Models,
     Shapes,
     Values,
     bindings,
@@ -52,7 +52,7 @@ def inspect(
 
 
 def coverage(
-    models: Models,
+    models: Graphs,
     shape: Shapes = None,
     dim: Dims = None,
     value: Values = None,

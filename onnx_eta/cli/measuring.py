@@ -14,7 +14,7 @@ from onnx_eta.cli.options import (
     Batches,
     DimLists,
     Json,
-    Models,
+    ModelsToRun,
     NewTokens,
     PromptTokens,
     SampleRate,
@@ -31,7 +31,7 @@ from onnx_eta.collection.timing.options import MeasureOptions
 
 
 def measure(
-    models: Models,
+    models: ModelsToRun,
     threads: Annotated[
         list[str] | None, Option(metavar="N[,N...]", help="Intra-op threads; several are compared.")
     ] = None,

@@ -17,14 +17,14 @@ def path_or_address(text: str) -> Path | str:
     return text if is_on_the_hub(text) else Path(text)
 
 
-Models = Annotated[
-    list[Path],
-    Argument(
-        metavar="MODEL...",
-        parser=path_or_address,
-        help="ONNX files, folders that onnxruntime-genai or Optimum wrote, or hf://OWNER/REPO[/FILE].",
-    ),
-]
+def _models(help: str) -> Any:
+    return Argument(metavar="MODEL...", parser=path_or_address, help=help)
+
+
+_FOLDERS = "folders that onnxruntime-genai or Optimum wrote"
+Models = Annotated[list[Path], _models(f"ONNX files, {_FOLDERS}, or hf://OWNER/REPO[/FILE].")]
+ModelsToRun = Annotated[list[Path], _models(f"ONNX files, or {_FOLDERS}.")]
+Graphs = Annotated[list[Path], _models("ONNX files, or hf://OWNER/REPO/FILE.")]
 Variants = Annotated[
     list[str] | None,
     Option(

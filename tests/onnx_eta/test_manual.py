@@ -7,6 +7,8 @@ import shutil
 import subprocess
 import sys
 
+import exports
+import numpy as np
 import pytest
 import typer
 from banks_runtime import as_in_the_bank
@@ -26,7 +28,7 @@ WITH_OUTPUT_OF_AN_EMPTY_HOME = [
 # These take minutes, keep running, download, or need a fleet. Each has a test of its own.
 NOT_RUN_HERE = re.compile(
     r"onnx-eta (calibrate|train|run|serve|ui|fleet|worker|import (--published|runs.csv)|models pull|"
-    r"runs re(tire|store))\b"
+    r"runs re(tire|store)|predict hf)\b"
 )
 NUMBER = re.compile(r"(?<![\w.])\d+\.?\d*\b")
 
@@ -65,6 +67,11 @@ def models(tmp_path, monkeypatch):
     shutil.copy(save_mlp(tmp_path / "b", 256, 512, 10), "old.onnx")
     shutil.copy(RESNET, "resnet50.onnx")
     shutil.copy(LIGHT / "light_squeezenet.onnx", "squeezenet.onnx")
+    for name in ("smollm2-135m-int4", "smollm2-135m-fp32", "llama-1b-int4", "qwen-1.5b-int4"):
+        exports.genai(tmp_path / name, limit=8192)
+    exports.optimum_pair(tmp_path / "whisper-tiny", merged=True, audio=True)
+    exports.voice(tmp_path)
+    np.savez("sentence.npz", ids=np.full((1, 20), 5))
 
 
 @pytest.mark.parametrize("page", PAGES)

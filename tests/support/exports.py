@@ -36,11 +36,13 @@ def _caches(prefix, length, kinds=("",), width=HEAD):
 
 
 def genai(folder, *, shared=True, limit=LIMIT, words=WORDS, provider=None):
-    text = f"""g (int64[batch_size,sequence_length] input_ids, int64[batch_size,total_sequence_length] attention_mask,
-            {_caches(_PAST, "past_sequence_length", width="kv_cache_dim")})
-        => (float[batch_size,sequence_length,{words}] logits, {_caches(_PRESENT, "total_sequence_length", width="kv_cache_dim")}) {{
+    pasts = _caches(_PAST, "past_sequence_length", width="kv_cache_dim")
+    presents = _caches(_PRESENT, "total_sequence_length", width="kv_cache_dim")
+    text = f"""g ({_IDS} input_ids, int64[batch_size,total_sequence_length] attention_mask, {pasts})
+        => (float[batch_size,sequence_length,{words}] logits, {presents}) {{
         one = Constant<value_ints = [1]>() index = Constant<value_int = 1>()
-        counts = ReduceSum<keepdims = 0>(attention_mask, one) last = Sub(counts, one) lengths = Cast<to = 6>(last)
+        counts = ReduceSum<keepdims = 0>(attention_mask, one) last = Sub(counts, one)
+        lengths = Cast<to = 6>(last)
         shape = Shape(attention_mask) size = Gather(shape, index) total = Cast<to = 6>(size)
         ["/model/embed_tokens/Gather"] x = Gather(table, input_ids)
         ["/model/layers.0/attn/qkv_proj/MatMul"] qkv = MatMul(x, projection)
@@ -76,7 +78,8 @@ def genai(folder, *, shared=True, limit=LIMIT, words=WORDS, provider=None):
 
 
 def _heads(name, source, weights):
-    return f"{name}0 = MatMul({source}, {weights}) {name}1 = Reshape({name}0, split) {name} = Transpose<perm = [0,2,1,3]>({name}1)"
+    return f"""{name}0 = MatMul({source}, {weights}) {name}1 = Reshape({name}0, split)
+        {name} = Transpose<perm = [0,2,1,3]>({name}1)"""
 
 
 def _attend(result, query, keys, values):
@@ -93,7 +96,8 @@ def _self_attention(past, present):
         for part, new in (("key", "k"), ("value", "v"))
     ]
     projections = " ".join(_heads(name, "x", f"w{name}") for name in "qkv")
-    return f"""{projections} {" ".join(caches)} {_attend("heard", "q", f'"{present}.key"', f'"{present}.value"')}"""
+    return f"""{projections} {" ".join(caches)}
+        {_attend("heard", "q", f'"{present}.key"', f'"{present}.value"')}"""
 
 
 _WEIGHTS = {
@@ -124,9 +128,11 @@ def _cross_attention(with_past, tag=""):
         f'{_heads(f"e{part}", "encoder_hidden_states", f"w{part[0]}")} "{source}.{part}" = Identity(e{part})'
         for part in ("key", "value")
     )
-    return f"""x = Gather(table, input_ids) {_self_attention(f"{_PAST}.decoder" * with_past, f"{present}.decoder")}
+    return f"""x = Gather(table, input_ids)
+        {_self_attention(f"{_PAST}.decoder" * with_past, f"{present}.decoder")}
         {"" if with_past else made} {_heads("asked", "heard", "wq")}
-        {_attend("found", "asked", f'"{source}.key"', f'"{source}.value"')} logits{tag} = MatMul(found, head)"""
+        {_attend("found", "asked", f'"{source}.key"', f'"{source}.value"')}
+        logits{tag} = MatMul(found, head)"""
 
 
 def _merged_body():
@@ -136,12 +142,14 @@ def _merged_body():
         ]
         stand_ins = " ".join(f"{name} = Identity(nothing)" for name in names[2:]) * with_past
         results = ", ".join(f"float[?,?,?,?] {name}" for name in names)
-        return f"{tag} () => (float[?,?,?] logits{tag}, {results}) {{{_cross_attention(with_past, tag)} {stand_ins}}}"
+        body = f"{_cross_attention(with_past, tag)} {stand_ins}"
+        return f"{tag} () => (float[?,?,?] logits{tag}, {results}) {{{body}}}"
 
     results = ", ".join(
         f'"{_PRESENT}.{kind}.{part}"' for kind in ("decoder", "encoder") for part in ("key", "value")
     )
-    return f"logits, {results} = If(use_cache_branch) <then_branch = {branch('later', True)}, else_branch = {branch('first', False)}>"
+    return f"""logits, {results} = If(use_cache_branch)
+        <then_branch = {branch("later", True)}, else_branch = {branch("first", False)}>"""
 
 
 def optimum_pair(folder, *, merged, audio=False):
@@ -154,9 +162,10 @@ def optimum_pair(folder, *, merged, audio=False):
         _save(folder / "encoder_model.onnx", text, filters=(WIDTH, 8, 2))
         _configure(folder, "preprocessor_config.json", sampling_rate=16000, hop_length=160)
     else:
-        text = f"g ({_IDS} input_ids) => ({states} last_hidden_state) {{last_hidden_state = Gather(table, input_ids)}}"
+        text = f"g ({_IDS} input_ids) => ({states} states) {{states = Gather(table, input_ids)}}"
         _save(folder / "encoder_model.onnx", text, table=(WORDS, WIDTH))
-    pasts = f"{_caches(_PAST, 'past_length', ['.decoder'])}, {_caches(_PAST, 'encoder_sequence_length', ['.encoder'])}"
+    lengths = {".decoder": "past_length", ".encoder": "encoder_sequence_length"}
+    pasts = ", ".join(_caches(_PAST, length, [kind]) for kind, length in lengths.items())
     presents = _caches(_PRESENT, "?", [".decoder", ".encoder"])
     first = f"{_IDS} input_ids, {states} encoder_hidden_states"
     if merged:
@@ -182,8 +191,8 @@ SAMPLES_PER_FRAME = 100
 def voice(folder):
     """Each phoneme lasts as many frames as its number says. Two nodes take their size from the sum."""
     text = f"""g (int64[1,phonemes] ids) => (float[1,1,samples] waveform) {{
-        zero = Constant<value_int = 0>() one = Constant<value_int = 1>() front = Constant<value_ints = [1, 8]>()
-        axis = Constant<value_ints = [0]>()
+        zero = Constant<value_int = 0>() one = Constant<value_int = 1>()
+        front = Constant<value_ints = [1, 8]>() axis = Constant<value_ints = [0]>()
         frames = ReduceSum<keepdims = 0>(ids) steps = Range(zero, frames, one) times = Cast<to = 1>(steps)
         length = Unsqueeze(frames, axis) shape = Concat<axis = 0>(front, length) noise = Expand(level, shape)
         features = Mul(noise, times)

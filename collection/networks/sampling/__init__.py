@@ -90,6 +90,9 @@ FAMILIES = {
     "rarer_operators": Family(indexing.rarer_operators, 1.5),
     "classical": Family(classical.pipelines, 2),
     "mapped_scores": Family(classical.mapped_scores, 2, timed_whole=True),
+    "long_prompts": Family(decoders.long_prompts, 2),
+    "prompt_products": Family(decoders.prompt_products, 2),
+    "long_contexts": Family(decoders.long_contexts, 1.5),
 }
 _SEED = 2**20  # apart from the zoo's
 _FIRST_WITH_A_SPARE_DRAW = 36  # the recorded networks from here on were made after one more random number

@@ -171,6 +171,43 @@ def decoder(net: Network) -> None:
     net.keep(dense(x, net.between(1000, max(min(2e7 if is_packed else 8e6, 5e8 / length) / width, 1001), 64)))
 
 
+def long_prompts(net: Network) -> None:
+    """Attention over thousands of tokens at once. Its time is the same for each head, so a few will do."""
+    length, size, group = net.between(192, 4096), net.pick(64, 64, 64, 80, 96, 128, 128), net.pick(1, 2, 3, 4)
+    cached = int(np.clip(net.between(5e8, 3e9) / (2 * length**2 * size * group), 1, 8))
+    heads, net.open_axes = (
+        _Heads(size, cached * min(group, max(int(5e9 / (2 * length**2 * size)), 1)), cached),
+        (),
+    )
+    operands = [fresh_input(net, 1, length, (heads.number + 2 * cached) * size), ABSENT, ABSENT]
+    net.keep(net.node("Neg", _grouped_attention(net, operands, heads, 0, net.pick(0, 32, 32, 1024))))
+
+
+def prompt_products(net: Network) -> None:
+    """Many tokens through the wide layers of a large model."""
+    packing, is_packed = _usual_packing(net), net.chance(0.8)
+    for _ in range(2):
+        rows, depth, net.open_axes = net.between(32, 2048), net.between(512, 8192, 128), ()
+        x, width = (
+            fresh_input(net, 1, rows, depth),
+            np.clip(net.between(3e8, 2e9) / (rows * depth), 128, 3e7 / depth),
+        )
+        width = rounded(width, 64)
+        y = _packed_product(net, x, width, packing) if is_packed else layers.linear(net, x, width, bias=False)
+        net.keep(net.node("Sigmoid", y))
+
+
+def long_contexts(net: Network) -> None:
+    """One token's attention in several layers, whose caches together outgrow the CPU's."""
+    heads, past = _heads(net), net.between(512, _LONGEST_CACHE)
+    narrow, room = heads.cached * heads.size, net.pick(0, 32, 32, 32, 1024)
+    past = min(past, int(3e6 / narrow))
+    for _ in range(int(np.clip(net.between(1e7, 4e7) / (2 * past * narrow), 2, 24))):
+        net.open_axes = ()
+        operands = [fresh_input(net, 1, 1, heads.number * heads.size + 2 * narrow), ABSENT, ABSENT]
+        net.keep(net.node("Neg", _grouped_attention(net, operands, heads, past, room)))
+
+
 def experts(net: Network) -> None:
     """Each token reads only the few that it chooses."""
     for _ in range(net.between(1, 3)):

@@ -8,7 +8,7 @@ import numpy as np
 import numpy.typing as npt
 import onnx
 
-from onnx_eta.features.graph.ir import ABSENT, OPEN, RANDOM_OPERATORS, Node
+from onnx_eta.features.graph.ir import ABSENT, OPEN, RANDOM_OPERATORS, Node, Tensor
 from onnx_eta.features.graph.reading.constants import is_small
 from onnx_eta.features.graph.shapes.standard_inference import node_proto, schema_of
 from onnx_eta.features.operators.open_sizes import cuts_of
@@ -60,6 +60,8 @@ def compute_values(node: Node) -> None:
     given = [tensor for tensor in node.inputs if tensor is not ABSENT]
     moved = given if node.op == "Concat" else given[:1] if node.op in _MOVES else []
     arrays = [t.partial if t.value is None and t in moved else t.value for t in given]
+    if node.op == "Concat" and any(array is not None for array in arrays):
+        arrays = [_all_open(t) if array is None else array for t, array in zip(given, arrays, strict=True)]
     known = [array for array in arrays if array is not None]
     if len(known) < len(given) or node.op in RANDOM_OPERATORS or node.output.value is not None:
         return
@@ -79,6 +81,11 @@ def compute_values(node: Node) -> None:
     for output, result in zip(node.outputs, results, strict=False):
         output.shape = result.shape
         output.value, output.partial = (None, result) if has_open and OPEN in result else (result, None)
+
+
+def _all_open(tensor: Tensor) -> Array | None:
+    """A length that the data decides leaves the rest of a shape known."""
+    return np.full(tensor.sizes, OPEN) if is_small(tensor) and len(tensor.sizes) == 1 else None
 
 
 def _results(node: Node, arrays: Sequence[Array]) -> Sequence[Any]:

@@ -22,7 +22,8 @@ def written(folder, prompt=6, new=10):
     assert not subject.error
     loop = Loop(subject.script, onnxruntime.InferenceSession)
     loop.generate()
-    assert len(set(tokens := loop.text[0].tolist())) > 3
+    tokens = loop.text[0].tolist()
+    assert len(set(tokens)) > 3
     return tokens
 
 

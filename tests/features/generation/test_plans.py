@@ -28,7 +28,7 @@ def test_genai_has_one_buffer_for_the_whole_text_and_its_width_is_found_in_the_g
     found = plan(exports.genai(tmp_path), 10, 9)
     prefill, decode = (run.bindings.shapes for run in found.runs)
     assert prefill["input_ids"] == prefill["attention_mask"] == (1, 10)
-    assert (decode["input_ids"], decode["attention_mask"]) == ((1, 1), (1, 14))
+    assert (decode["input_ids"], decode["attention_mask"]) == ((1, 1), (1, 15))
     assert prefill[KEYS] == decode[KEYS] == (1, HEADS, 19, HEAD)
     assert [run.times for run in found.runs] == [1, 8]
     assert found.cache_mb == 2 * 19 * WIDTH * 4 / 2**20
@@ -38,7 +38,7 @@ def test_genai_has_one_buffer_for_the_whole_text_and_its_width_is_found_in_the_g
     "write", [exports.optimum_decoder, lambda folder: exports.genai(folder, shared=False)]
 )
 def test_a_copied_cache_starts_empty_and_grows(tmp_path, write):
-    assert [run.bindings.shapes[KEYS][2] for run in plan(write(tmp_path), 10, 9).runs] == [0, 13]
+    assert [run.bindings.shapes[KEYS][2] for run in plan(write(tmp_path), 10, 9).runs] == [0, 14]
 
 
 def test_the_steps_that_stand_for_a_long_generation_have_its_mean_context(tmp_path):

@@ -16,15 +16,18 @@ QUICK = onnx_eta.MeasureOptions(rounds=1, seconds=0)
 TEXT = {"phonemes": 4}
 CHOSEN = """g (float[100] scores) => (float[kept,32] y) {
     half = Constant<value_float = 0.5>() high = Greater(scores, half) found = NonZero(high)
-    flat = Constant<value_ints = [-1]>() places = Reshape(found, flat) rows = Gather(table, places) y = MatMul(rows, w)
+    flat = Constant<value_ints = [-1]>() places = Reshape(found, flat)
+    rows = Gather(table, places) y = MatMul(rows, w)
 }"""
 COUNTDOWN = """g (float[1] start, float[4,4] x) => (float[trips,4,4] all, float[4,4] y) {
     go = Constant<value = bool {1}>() zero = Constant<value_float = 0.0>() one = Constant<value_float = 1.0>()
-    left, all = Loop(, go, start) <body = b (int64 i, bool c, float[1] s) => (bool[1] d, float[1] t, float[4,4] p) {
+    left, all = Loop(, go, start)
+    <body = b (int64 i, bool c, float[1] s) => (bool[1] d, float[1] t, float[4,4] p) {
         t = Sub(s, one) d = Greater(t, zero) p = MatMul(x, x)
     }>
     is_over = Greater(left, zero)
-    y = If(is_over) <then_branch = t () => (float[4,4] a) {a = MatMul(x, x)}, else_branch = e () => (float[4,4] n) {n = Neg(x)}>
+    y = If(is_over) <then_branch = t () => (float[4,4] a) {a = MatMul(x, x)},
+        else_branch = e () => (float[4,4] n) {n = Neg(x)}>
 }"""
 
 

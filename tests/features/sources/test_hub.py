@@ -19,7 +19,9 @@ import onnx_eta
 
 hub_constants = pytest.importorskip("huggingface_hub.constants")
 LENGTHS = {"prompt_tokens": 8, "new_tokens": 8, "machine": "zen3"}
-HEAVY = "g (float[1,512] x) => (float[1,512] y) {a = MatMul(x, first) b = Reshape(a, shape) y = MatMul(b, second)}"
+HEAVY = """g (float[1,512] x) => (float[1,512] y) {
+    a = MatMul(x, first) b = Reshape(a, shape) y = MatMul(b, second)
+}"""
 
 
 class Routes(BaseHTTPRequestHandler):

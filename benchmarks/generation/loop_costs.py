@@ -1,0 +1,59 @@
+"""What the libraries' loops take for each token beside their graphs: the `Library` figures in generators.py.
+
+    python benchmarks/generation/loop_costs.py genai|optimum FOLDER [THREADS]
+
+Run it with the Python of that library's environment, from another folder than the checkout.
+"""
+
+import sys
+import time
+from pathlib import Path
+from statistics import median
+
+import numpy as np
+import onnxruntime
+import peer_loops
+
+STEPS = 64
+
+
+def of_optimum(path, threads):
+    """A step's time, less that in ONNX Runtime."""
+    run, inside = onnxruntime.InferenceSession.run, []
+
+    def timed_run(*arguments):
+        start = time.perf_counter()
+        outputs = run(*arguments)
+        inside.append(time.perf_counter() - start)
+        return outputs
+
+    onnxruntime.InferenceSession.run = timed_run
+    generate = peer_loops.optimum(path, threads)
+    for samples in (False, True):
+        costs = []
+        for _ in range(3):
+            step_ms = 1e3 / generate(32, STEPS, samples)["tokens_per_second"]
+            costs.append(step_ms - 1e3 * np.mean(inside[1 - STEPS :]))
+        print(f"sampling {samples}: {median(costs):.2f} ms of {step_ms:.1f}")
+
+
+def of_genai(path, threads):
+    """Choosing a token is a call of its own, once the logits are there."""
+    import onnxruntime_genai as og
+
+    model = og.Model(str(path))
+    for samples in (False, True):
+        parameters = og.GeneratorParams(model)
+        parameters.set_search_options(max_length=2 * STEPS + 2, do_sample=samples)
+        generator, costs = og.Generator(model, parameters), []
+        for _ in range(STEPS // 2):
+            generator.append_tokens(np.array([100]))
+            start = time.perf_counter()
+            generator.generate_next_token()
+            costs.append(1e3 * (time.perf_counter() - start))
+        print(f"sampling {samples}: {median(costs):.2f} ms")
+
+
+if __name__ == "__main__":
+    library, folder, threads = (*sys.argv[1:], "1")[:3]
+    {"genai": of_genai, "optimum": of_optimum}[library](Path(folder), int(threads))
