@@ -5,6 +5,7 @@ from pathlib import Path
 
 from onnx_eta.columns import TARGETS
 from onnx_eta.features.graph.shapes.sweeps import sizes_text
+from onnx_eta.inference.results.generations import Generation
 from onnx_eta.inference.results.predictions import Prediction
 from onnx_eta.reporting.formats import Table, as_csv
 from onnx_eta.reporting.terminal import significant
@@ -51,15 +52,13 @@ def comparison_table(predictions: Sequence[Prediction], *, brief: bool = False) 
     }
     are_generations = all(each.generation for each in predictions)
     estimates: dict[str, Cell] = {
-        "first token ms": lambda each: significant(each.generation and each.generation.first_token_ms),
-        "tokens a second": lambda each: significant(each.generation and each.generation.tokens_per_second),
-        "90% of rates": lambda each: _range(
-            each.generation and each.generation.interval.get("tokens_per_second")
-        ),
+        "first token ms": _of_generation(lambda whole: significant(whole.first_token_ms)),
+        "tokens a second": _of_generation(lambda whole: significant(whole.tokens_per_second)),
+        "90% of rates": _of_generation(lambda whole: _range(whole.interval.get("tokens_per_second"))),
         "total ms" if are_generations else "average ms": lambda each: significant(each.average_ms),
         "90% interval": lambda each: _range(each.interval["average_ms"]),
         **({} if are_generations else _OF_A_RUN),
-        "cache MB": lambda each: significant((each.generation and each.generation.kv_cache_mb) or None),
+        "cache MB": _of_generation(lambda whole: significant(whole.kv_cache_mb)),
         "real-time factor": lambda each: significant(each.real_time_factor),
         "cost per million" + " tokens" * are_generations: lambda each: significant(each.cost_per_million),
     }
@@ -69,8 +68,8 @@ def comparison_table(predictions: Sequence[Prediction], *, brief: bool = False) 
     }
     figures: dict[str, Cell] = {
         "threads": lambda each: each.threads,
-        "prompt": lambda each: each.generation.prompt_tokens if each.generation else "",
-        "new": lambda each: each.generation.new_tokens if each.generation else "",
+        "prompt": _of_generation(lambda whole: whole.prompt_tokens),
+        "new": _of_generation(lambda whole: whole.new_tokens),
         **{title: _unless(is_unjudged, cell) for title, cell in estimates.items()},
         **{title: _unless(_has_unjudged_change, cell) for title, cell in changes.items()},
         "verdict": lambda each: _VERDICTS[each.verdict],
@@ -80,6 +79,10 @@ def comparison_table(predictions: Sequence[Prediction], *, brief: bool = False) 
     spared = ["max", "stddev", *["variant"] * is_usual] if brief or are_generations else []
     shown = {title: cells for title, cells in columns.items() if any(cells) and title not in spared}
     return Table(list(shown), list(zip(*shown.values(), strict=True)), len(shown.keys() & texts))
+
+
+def _of_generation(cell: Callable[[Generation], object]) -> Cell:
+    return lambda each: cell(each.generation) if each.generation else ""
 
 
 def _range(ends: tuple[float, float] | None) -> str:

@@ -73,7 +73,7 @@ def _one_run(
 
 
 def _generation(name: str, plan: Plan) -> Subject:
-    generator, subjects = plan.generator, {}
+    generator, subjects = plan.generator, dict[str, Subject]()
     for run in (*plan.runs[: 1 + bool(plan.encoding)], plan.decoding(1)):
         subjects[run.phase] = prepare(name, run.file, run.bindings)
         if subjects[run.phase].error:

@@ -150,8 +150,8 @@ def _slot(declared: DeclaredInput, name: str) -> Slot | None:
         role, last = usual
         if role == "mask" and len(axes) > 2:
             last = (None, "new", *last)[4 - len(axes) :]
-        before = len(axes) - len(last)
-        sizes: list[Size | None] = [*["batch"] * before, *last][-len(axes) :]  # type: ignore[list-item]
+        sizes: list[Size | None] = ["batch"] * len(axes)
+        sizes = [*sizes, *last][len(last) :]
     elif _CACHE.search(name) and len(axes) >= 3:
         role = "cross_cache" if _CROSS.search(name) else "cache"
         sizes = _cache_axes(axes, "cached_source" if role == "cross_cache" else "room")

@@ -164,8 +164,8 @@ def _with_encoder(plan: Plan, encoder: Encoder, texts: list[str], request: Reque
 def _require_open(plan: Plan) -> None:
     """The user's sizes must be of inputs that the loop leaves to them."""
     generator, given = plan.generator, plan.given
-    parts = filter(None, (generator.encoder, generator.first, generator.later))
-    require_known(given, [Interface.of(part.model.graph) for part in parts])
+    parts: list[Encoder | Decoder | None] = [generator.encoder, generator.first, generator.later]
+    require_known(given, [Interface.of(part.model.graph) for part in parts if part])
     slots = {slot.name: slot for slot in (*generator.first.slots, *generator.later.slots)}
     lengths = {
         axis.label

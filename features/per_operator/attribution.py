@@ -27,7 +27,8 @@ def attribute(calls: Sequence[Call], block: Block, layers: Sequence[Layer]) -> l
         if call.node.name in inner:
             owners[call.node] = inner[call.node.name]
         elif step:
-            step = _product_before(step, makers) if call.kernel.macs else step
+            is_fused_product = call.kernel.macs and call.node.op != step.op
+            step = _product_before(step, makers) if is_fused_product else step
             owners[call.node] = step.name, _operator_of(call, step)
     # What the runtime added, such as a change of layout, belongs to the layer that needs it.
     for call in (*calls, *reversed(calls)):

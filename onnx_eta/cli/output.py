@@ -36,9 +36,10 @@ def print_measurements(measurements: "Sequence[Measurement]") -> None:
     names = short_names(each.model for each in measurements)
     sizes = [[sizes_text(each.sizes or {})] * any(m.sizes for m in measurements) for each in measurements]
     times = ["min", "p50", "average", "p90", "p99", "max", "stddev", "load"]
+    wholes = [each.generation for each in measurements]
     rates = {
-        "first token ms": [each.generation and each.generation.first_token_ms for each in measurements],
-        "tokens a second": [each.generation and each.generation.tokens_per_second for each in measurements],
+        "first token ms": [whole.first_token_ms if whole else None for whole in wholes],
+        "tokens a second": [whole.tokens_per_second if whole else None for whole in wholes],
         "real-time factor": [each.real_time_factor for each in measurements],
     }
     rates = {title: figures for title, figures in rates.items() if any(figures)}

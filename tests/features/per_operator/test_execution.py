@@ -173,3 +173,11 @@ def test_the_length_of_the_innermost_loop(tmp_path, line, run):
         tmp_path, f"g (float[2,3,4,5] x) => (float[?,?,?,?] y) {{{line}}}", channel=(3, 1, 1), last=(5,)
     )
     assert geometry_of(calls_of(path)[0].kernel)[1].run == run
+
+
+def test_a_mixture_of_experts_is_not_charged_to_its_router(tmp_path):
+    network = sampling.design("experts", 0).network
+    onnx.save(network.model(), tmp_path / "m.onnx")
+    (row,) = onnx_eta.predict(tmp_path / "m.onnx", machine="zen3", shapes=network.shapes, breakdown=True)
+    experts = [each for each in row.breakdown.layers if any("MoE" in kernel for kernel in each.kernels)]
+    assert experts and all("MoE" in each.op for each in experts)
