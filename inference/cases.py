@@ -3,11 +3,15 @@
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from onnx_eta.arguments import shown_name
+from onnx_eta.columns import TARGETS
 from onnx_eta.features.generation.plans import Plan
 from onnx_eta.features.generation.requests import Request
 from onnx_eta.features.graph.shapes.bindings import Bindings
+from onnx_eta.features.inspection.batches import batch_size
 from onnx_eta.features.sources.folders import Export
-from onnx_eta.inference.predictor import Answer
+from onnx_eta.inference.predictor import Answer, Setting
+from onnx_eta.inference.results.generations import Generation
 from onnx_eta.inference.results.predictions import Prediction
 from onnx_eta.inference.sized_model import SizedModel
 
@@ -36,3 +40,33 @@ class Case:
     def model(self) -> SizedModel:
         """Of a generation, its last step."""
         return self.parts[-1].model
+
+    def prediction(
+        self, setting: Setting, answer: Answer, remarks: list[str], generation: Generation | None = None
+    ) -> Prediction:
+        (host, variant), seconds = setting, self.request.audio_seconds
+        batch = self.plan.batch if self.plan else batch_size(self.model.analysis)
+        warnings, price = [*answer.warnings, *remarks], host.price_per_hour
+        if host.spec.num_cores > (cores := host.cores or host.spec.num_cores):
+            warnings.append(f"The machine has only {cores} cores, so more threads than that will not gain.")
+            price = None  # or it could be named the cheapest
+        per_second = 1000 * batch / answer.estimates["average_ms"]
+        priced_per_second = per_second * generation.new_tokens if generation else per_second
+        return Prediction(
+            model=shown_name(self.export.name),
+            variant=variant,
+            machine=host.name,
+            threads=host.spec.num_cores,
+            method=answer.method,
+            **{target: answer.estimates[target] for target in TARGETS},
+            interval={target: answer.interval(target) for target in TARGETS},
+            warnings=list(map(shown_name, warnings)),
+            sizes=self.given.sizes | (self.plan.request if self.plan else self.request).sizes,
+            batch=batch,
+            inferences_per_second=per_second,
+            cost_per_million=price and price * 1e6 / (3600 * priced_per_second),
+            predictor=answer.origin,
+            breakdown=answer.breakdown,
+            generation=generation,
+            real_time_factor=seconds and 1 / (per_second * seconds),
+        )

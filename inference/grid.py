@@ -10,8 +10,8 @@ from typing import TypedDict
 
 import onnx
 
-from onnx_eta.arguments import several, shown_name
-from onnx_eta.columns import TARGETS, expand_variants
+from onnx_eta.arguments import several
+from onnx_eta.columns import expand_variants
 from onnx_eta.errors import InputError
 from onnx_eta.features.generation.decoders import is_decoder
 from onnx_eta.features.generation.generators import Generator, generates
@@ -23,7 +23,6 @@ from onnx_eta.features.graph.shapes.bindings import Interface, require_known
 from onnx_eta.features.graph.shapes.size_files import SavedSizes
 from onnx_eta.features.graph.shapes.sweeps import Batches, Dims, Shapes, Sweep, Values
 from onnx_eta.features.inspection.analysis import analyse
-from onnx_eta.features.inspection.batches import batch_size
 from onnx_eta.features.per_operator.runtime_graph import KnownGraphs
 from onnx_eta.features.sources.folders import Export, exports_in
 from onnx_eta.hardware.machines import find_machines
@@ -34,8 +33,6 @@ from onnx_eta.inference.choosing import choose
 from onnx_eta.inference.generation.totals import Totals
 from onnx_eta.inference.predictor import Answer, Predictor, Setting
 from onnx_eta.inference.remote.server import Server
-from onnx_eta.inference.results.generations import Generation
-from onnx_eta.inference.results.predictions import Prediction
 from onnx_eta.inference.sized_model import SizedModel
 
 MOST_ROWS = 100_000
@@ -126,7 +123,7 @@ class Grid:
         model = SizedModel(analyse(case.export.file, bindings, proto), self._known)
         case = replace(case, parts=[Part(model, self._answers(model, breakdown))])
         rows = zip(self.settings, case.parts[0].answers, strict=True)
-        return replace(case, predictions=[_prediction(case, *row, [*warnings, *lacks]) for row in rows])
+        return replace(case, predictions=[case.prediction(*row, [*warnings, *lacks]) for row in rows])
 
     def _generation(self, case: Case, plan: Plan, breakdown: bool) -> Case:
         case = replace(case, plan=plan, parts=self.parts(plan.runs, breakdown=breakdown))
@@ -135,7 +132,7 @@ class Grid:
         return replace(
             case,
             predictions=[
-                _prediction(case, setting, each.answer, [], each.generation) for setting, each in rows
+                case.prediction(setting, each.answer, [], each.generation) for setting, each in rows
             ],
         )
 
@@ -159,34 +156,3 @@ class Grid:
                     return
         if interfaces and len(interfaces) == len(models):
             require_known(self._sweep.bindings()[0], interfaces)
-
-
-def _prediction(
-    case: Case, setting: Setting, answer: Answer, lacks: list[str], generation: Generation | None = None
-) -> Prediction:
-    (host, variant), seconds = setting, case.request.audio_seconds
-    batch = case.plan.batch if case.plan else batch_size(case.model.analysis)
-    warnings, price = [*answer.warnings, *lacks], host.price_per_hour
-    if host.spec.num_cores > (cores := host.cores or host.spec.num_cores):
-        warnings.append(f"The machine has only {cores} cores, so more threads than that will not gain.")
-        price = None  # or it could be named the cheapest
-    per_second = 1000 * batch / answer.estimates["average_ms"]
-    priced_per_second = per_second * generation.new_tokens if generation else per_second
-    return Prediction(
-        model=shown_name(case.export.name),
-        variant=variant,
-        machine=host.name,
-        threads=host.spec.num_cores,
-        method=answer.method,
-        **{target: answer.estimates[target] for target in TARGETS},
-        interval={target: answer.interval(target) for target in TARGETS},
-        warnings=list(map(shown_name, warnings)),
-        sizes=case.given.sizes | (case.plan.request if case.plan else case.request).sizes,
-        batch=batch,
-        inferences_per_second=per_second,
-        cost_per_million=price and price * 1e6 / (3600 * priced_per_second),
-        predictor=answer.origin,
-        breakdown=answer.breakdown,
-        generation=generation,
-        real_time_factor=seconds and 1 / (per_second * seconds),
-    )

@@ -18,7 +18,7 @@ _RUNS = 3  # the second allocates the memory that the first planned
 
 def network_to_load(index: int) -> Sample:
     """Memory is a matter of whole models, so every third is one."""
-    return sampling.sample(index, {}) if index % 3 else sampling.design("zoo", index)
+    return sampling.sample(index, {}, sampling.FIXED_FAMILIES) if index % 3 else sampling.design("zoo", index)
 
 
 def time_loading(samples: Sequence[Sample], folder: Path) -> Iterator[dict[str, Any]]:

@@ -22,8 +22,8 @@ _ROUNDS, _ROUND_SECONDS = 2, 0.06
 
 def fixed_set() -> Iterator[Sample]:
     """The smallest of three from each family, and three of those from a common one."""
-    for name, family in FAMILIES.items():
-        for first in range(_FIRST_INDEX, _FIRST_INDEX + (9 if family.weight > 5 else 3), 3):
+    for name in sampling.FIXED_FAMILIES:
+        for first in range(_FIRST_INDEX, _FIRST_INDEX + (9 if FAMILIES[name].weight > 5 else 3), 3):
             three = (sampling.design(name, first + offset) for offset in range(3))
             yield min(three, key=lambda each: each.network.macs + each.network.weight_count)
 

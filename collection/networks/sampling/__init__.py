@@ -1,6 +1,6 @@
 """Seeded networks whose operators are measured. They are short, so that many fit in a budget."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -94,6 +94,8 @@ FAMILIES = {
     "prompt_products": Family(decoders.prompt_products, 2),
     "long_contexts": Family(decoders.long_contexts, 1.5),
 }
+FIXED_FAMILIES = list(FAMILIES)[:45]
+"""Those of the bank's fixed sets of networks, which a new family must not change."""
 _SEED = 2**20  # apart from the zoo's
 _FIRST_WITH_A_SPARE_DRAW = 36  # the recorded networks from here on were made after one more random number
 _OTHER_VARIANTS = {7: "extended", 12: "basic", 18: "disable_all"}  # of twenty
@@ -125,11 +127,10 @@ def design(family: str, index: int) -> Sample:
     return Sample(family, index, network, _OTHER_VARIANTS.get(int(random.integers(20)), "enable_all"))
 
 
-def sample(index: int, errors: Mapping[str, float]) -> Sample:
+def sample(index: int, errors: Mapping[str, float], names: Sequence[str] = tuple(FAMILIES)) -> Sample:
     """The families come first in turn, and then by their weights times their `errors` so far."""
-    names = list(FAMILIES)
     if index < len(names):
         return design(names[index], index)
     usual = float(np.mean(list(errors.values()))) if errors else 1
-    odds = np.array([family.weight * errors.get(name, usual) for name, family in FAMILIES.items()]) + 1e-9
+    odds = np.array([FAMILIES[name].weight * errors.get(name, usual) for name in names]) + 1e-9
     return design(names[np.random.default_rng(index).choice(len(names), p=odds / odds.sum())], index)

@@ -16,7 +16,7 @@ from graphs import TINY, save_model
 from made_up_profiles import PROBED
 
 from onnx_eta import InputError
-from onnx_eta.collection.bank import Bank, recording
+from onnx_eta.collection.bank import Bank, loading, recording, side_by_side
 from onnx_eta.collection.bank.files import MOST_BYTES_PER_CPU
 from onnx_eta.collection.bank.gaps import thinnest_first
 from onnx_eta.collection.networks import sampling
@@ -40,6 +40,13 @@ def test_each_cpu_keeps_to_its_share_and_has_only_generated_networks_to_train_on
         assert {row["family"] for row in rows} <= sampling.FAMILIES.keys()
         assert {row["form"] for row in rows} == {TIMING_FORM}
         assert all(len(row["kernels"]) == len(row["traced_us"]) == len(row["runs"]) for row in rows)
+
+
+def test_the_fixed_sets_are_still_the_networks_that_were_recorded():
+    loaded = {row["index"]: row["name"] for row in BANK.rows("emeraldrapids", "loading")}
+    assert loaded and loaded == {index: loading.network_to_load(index).network.name for index in loaded}
+    paired = {row["name"] for row in BANK.rows("zen3", "side_by_side")}
+    assert {each.network.name for each in side_by_side.fixed_set()} <= paired
 
 
 @pytest.mark.parametrize("family", sampling.FAMILIES)

@@ -44,6 +44,28 @@ def test_a_cache_is_copied_unless_it_has_room_and_is_read_only_as_far_as_it_is_f
     assert executed_work(copied).written_bytes - executed_work(shared).written_bytes == cache_bytes
 
 
+def test_a_long_prompt_skips_nearly_half_its_scores_but_not_for_a_predictor_of_version_2():
+    def macs(length, version):
+        cache, total = tensor(1, 1, length, 64), tensor(dtype=TensorProto.INT32, value=[length])
+        inputs, outputs = (
+            [tensor(1, length, 192), NOTHING, NOTHING, cache, cache, total, total],
+            [tensor(1, length, 64)],
+        )
+        attention = kernel(
+            "com.microsoft::GroupQueryAttention",
+            inputs,
+            outputs,
+            128 * length**2,
+            num_heads=1,
+            kv_num_heads=1,
+        )
+        return kernel_rows([attention], version)[0, kernel_columns(version).index("macs")]
+
+    assert macs(256, 3) == macs(256, 2) == 128 * 256**2
+    assert macs(8192, 2) == 128 * 8192**2
+    assert 0.5 < macs(8192, 3) / macs(8192, 2) < 0.55
+
+
 @pytest.mark.parametrize(
     ("zero_points", "attributes", "path"),
     [
