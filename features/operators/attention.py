@@ -93,27 +93,24 @@ def _attending_heads(node: Node) -> Heads:
     return heads
 
 
+def _require_angles(node: Node, total: int) -> None:
+    """Unless it is told the positions, each token takes the next row of the rotary tables."""
+    angles = node.operand(7)
+    if angles is not ABSENT and node.operand(9) is ABSENT and angles.dims and total > angles.dims[0]:
+        raise MisfitError(
+            f"it has angles for {angles.dims[0]:,} positions, and {total:,} are past that limit"
+        )
+
+
 def _grouped_outputs(node: Node) -> list[Tensor]:
     """A cache keeps the past's type and packing. The past may be a buffer with room for more."""
     heads, query, past = _grouped_heads(node, 0), node.inputs[0], node.operand(3)
     total = None if node.inputs[6].value is None else node.inputs[6].integers[0]
     *_, room, width = (0, None) if past is ABSENT else past.shape or (None, None)
-    is_packed = node.attributes.get("kv_cache_bit_width") == 4
-    fitting = -(-heads.key_width // 2) if is_packed else heads.key_width
-    if width not in (None, fitting) and not node.attributes.get("kv_cache_bit_width"):
-        raise MisfitError(f"its heads have a width of {fitting}, so its cache can't have one of {width}")
-    angles = node.operand(7)
-    if (
-        total
-        and angles is not ABSENT
-        and angles.dims
-        and node.operand(9) is ABSENT
-        and total > angles.dims[0]
-    ):
-        raise MisfitError(
-            f"it has angles for {angles.dims[0]:,} positions, and {total:,} are past that limit"
-        )
-    width = width or fitting
+    if past.dtype == query.dtype and width not in (None, heads.key_width):  # a quantised one may be packed
+        raise MisfitError(f"its heads are {heads.key_width} wide, so its cache can't have a width of {width}")
+    _require_angles(node, total or 0)
+    width = width or heads.key_width // (2 if node.attributes.get("kv_cache_bit_width") == 4 else 1)
     if not node.attributes.get("sliding_window_cache"):
         room = None if room is None or total is None else max(room, total)
     cache = heads.batch, node.attributes["kv_num_heads"], room, width

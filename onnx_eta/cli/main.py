@@ -1,5 +1,6 @@
 """The commands, and the exit statuses."""
 
+import gc
 import io
 import logging
 import os
@@ -16,6 +17,7 @@ from onnx_eta.reporting.terminal import plain
 
 # 1 and 3 are verdicts. The last two are sysexits.h's for a fault, and a shell's for SIGPIPE.
 _ERROR, _OWN_FAULT, _CLOSED_PIPE = 2, 70, 141
+_OBJECTS_BETWEEN_COLLECTIONS = 50_000  # a graph is many small objects, and none of them is garbage yet
 # Each is a function or a group of commands, in a module of this package.
 _COMMANDS = {
     "predict": "predicting.predict",
@@ -74,6 +76,7 @@ class _Progress(logging.Handler):
 
 
 def main() -> None:
+    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
     progress = logging.getLogger("onnx_eta")
     progress.setLevel(logging.INFO)
     progress.handlers, progress.propagate = [_Progress()], False

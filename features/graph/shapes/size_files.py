@@ -39,7 +39,7 @@ class SavedSizes:
     def read(cls, file: Path) -> "SavedSizes":
         try:
             parts = json.loads(file.read_bytes())
-            if parts["format"] > FORMAT_VERSION:
+            if _count(parts["format"]) > FORMAT_VERSION:
                 raise InputError(f"{file} was written by a newer onnx-eta. Upgrade to read it.")
             inputs, tensors = (
                 {name: tuple(map(_count, shape)) for name, shape in parts.get(key, {}).items()}
@@ -60,6 +60,6 @@ class SavedSizes:
 
 
 def _count(given: object) -> int:
-    if not isinstance(given, int) or not 0 <= given <= LARGEST_DIMENSION:
+    if not isinstance(given, int | float) or not 0 <= given <= LARGEST_DIMENSION or given % 1:
         raise ValueError(f"{given!r} is no whole number from 0 to {LARGEST_DIMENSION:,}")
-    return given
+    return int(given)

@@ -72,7 +72,7 @@ def test_a_single_run_is_still_what_a_file_without_those_flags_gets(folder):
     (row,) = rows(folder / "model.onnx", *step, "--dim=kv_cache_dim=16")
     assert "generation" not in row
     wrong = in_process("predict", folder / "model.onnx", *step, "--dim=kv_cache_dim=32", status=2)
-    assert "its cache can't have one of 32" in wrong.stderr
+    assert "its cache can't have a width of 32" in wrong.stderr
     far = [*step[:2], "--dim=total_sequence_length=9000", "--dim=kv_cache_dim=16"]
     assert "past that limit" in in_process("predict", folder / "model.onnx", *far, status=2).stderr
 
