@@ -16,6 +16,7 @@ from onnx_eta.hardware.spec_sheets import PUBLISHED_CPUS, SpecSheet, provider_of
 from onnx_eta.home import Home
 
 _INT8_DOT_PRODUCTS = {"avx_vnni", "avx512_vnni", "asimddp"}
+_L2_KB_WITH_AVX_512 = 1024  # a spec sheet lists no instruction sets, but in servers the two came together
 _SEE_ALL = "`onnx-eta machine list --all` shows the CPUs and cloud types that are known."
 _UNPROBED = (
     "This machine was not measured: it is described by what its system reports, and its speed is assumed. "
@@ -76,6 +77,11 @@ class Machine:
             is_shipped=True,
         )
 
+    @property
+    def memory_mb(self) -> float | None:
+        """None for a bare CPU, which comes with any amount."""
+        return None if self.is_shipped and self.microarchitecture and not self.cores else self.spec.memory_mb
+
     def with_threads(self, threads: int) -> "Machine":
         return replace(self, spec=replace(self.spec, num_cores=threads))
 
@@ -93,6 +99,8 @@ def nearest(machine: Machine, among: Iterable[str]) -> Microarchitecture:
     candidates = [cpu for cpu in reversed(MICROARCHITECTURES.values()) if cpu.name in names]
     vendor, has = provider_of(machine.spec.cpu_provider), set(machine.instruction_sets)
     is_arm = "asimd" in has or vendor.startswith(("arm", "aarch64"))
+    if not (has or machine.kind or is_arm) and machine.spec.l2_cache_kb >= _L2_KB_WITH_AVX_512:
+        has = {"avx512f"}
 
     def distance(cpu: Microarchitecture) -> tuple[float, ...]:
         its = set(cpu.instruction_sets)

@@ -1,6 +1,6 @@
 """One model at one size, and the runs that its answers were made of."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 from onnx_eta.arguments import shown_name
@@ -10,6 +10,7 @@ from onnx_eta.features.generation.requests import Request
 from onnx_eta.features.graph.shapes.bindings import Bindings
 from onnx_eta.features.inspection.batches import batch_size
 from onnx_eta.features.sources.folders import Export
+from onnx_eta.inference.footprint.predictor import FootprintAnswer
 from onnx_eta.inference.predictor import Answer, Setting
 from onnx_eta.inference.results.generations import Generation
 from onnx_eta.inference.results.predictions import Prediction
@@ -35,6 +36,8 @@ class Case:
     predictions: list[Prediction]
     """In the order of the `Grid.settings`."""
     plan: Plan | None = None
+    footprints: list[FootprintAnswer] = field(default_factory=list)
+    """In the same order."""
 
     @property
     def model(self) -> SizedModel:
@@ -42,11 +45,17 @@ class Case:
         return self.parts[-1].model
 
     def prediction(
-        self, setting: Setting, answer: Answer, remarks: list[str], generation: Generation | None = None
+        self,
+        row: int,
+        setting: Setting,
+        answer: Answer,
+        remarks: list[str],
+        generation: Generation | None = None,
     ) -> Prediction:
+        process = self.footprints[row]
         (host, variant), seconds = setting, self.request.audio_seconds
         batch = self.plan.batch if self.plan else batch_size(self.model.analysis)
-        warnings, price = [*answer.warnings, *remarks], host.price_per_hour
+        warnings, price = [*answer.warnings, *process.warnings, *remarks], host.price_per_hour
         if host.spec.num_cores > (cores := host.cores or host.spec.num_cores):
             warnings.append(f"The machine has only {cores} cores, so more threads than that will not gain.")
             price = None  # or it could be named the cheapest
@@ -59,14 +68,16 @@ class Case:
             threads=host.spec.num_cores,
             method=answer.method,
             **{target: answer.estimates[target] for target in TARGETS},
-            interval={target: answer.interval(target) for target in TARGETS},
+            interval={target: answer.interval(target) for target in TARGETS} | process.intervals,
+            peak_memory_mb=process.estimates["peak_memory_mb"],
+            load_ms=process.estimates["load_ms"],
             warnings=list(map(shown_name, warnings)),
             sizes=self.given.sizes | (self.plan.request if self.plan else self.request).sizes,
             batch=batch,
             inferences_per_second=per_second,
             cost_per_million=price and price * 1e6 / (3600 * priced_per_second),
             predictor=answer.origin,
-            breakdown=answer.breakdown,
+            breakdown=answer.breakdown and replace(answer.breakdown, memory=process.memory),
             generation=generation,
             real_time_factor=seconds and 1 / (per_second * seconds),
         )

@@ -3,8 +3,9 @@
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
+from copy import copy
 from dataclasses import replace
-from itertools import product
+from itertools import count, product
 from pathlib import Path
 from typing import TypedDict
 
@@ -16,20 +17,22 @@ from onnx_eta.errors import InputError
 from onnx_eta.features.generation.decoders import is_decoder
 from onnx_eta.features.generation.generators import Generator, generates
 from onnx_eta.features.generation.plans import Plan, Run, plan_of
-from onnx_eta.features.generation.requests import Seconds, Tokens, requests_of
+from onnx_eta.features.generation.requests import Request, Seconds, Tokens, requests_of
 from onnx_eta.features.generation.speech import sized_for_audio
 from onnx_eta.features.graph.reading.loading import load_model
-from onnx_eta.features.graph.shapes.bindings import Interface, require_known
+from onnx_eta.features.graph.shapes.bindings import Bindings, Interface, require_known
 from onnx_eta.features.graph.shapes.size_files import SavedSizes
 from onnx_eta.features.graph.shapes.sweeps import Batches, Dims, Shapes, Sweep, Values
 from onnx_eta.features.inspection.analysis import analyse
 from onnx_eta.features.per_operator.runtime_graph import KnownGraphs
 from onnx_eta.features.sources.folders import Export, exports_in
-from onnx_eta.hardware.machines import find_machines
+from onnx_eta.hardware.machines import Machine, find_machines
 from onnx_eta.hardware.profile_store import LOCAL
 from onnx_eta.hardware.spec_sheets import SpecSheet
+from onnx_eta.home import Home
 from onnx_eta.inference.cases import Case, Part
 from onnx_eta.inference.choosing import choose
+from onnx_eta.inference.footprint.predictor import FootprintPredictor
 from onnx_eta.inference.generation.totals import Totals
 from onnx_eta.inference.predictor import Answer, Predictor, Setting
 from onnx_eta.inference.remote.server import Server
@@ -41,7 +44,7 @@ MOST_ROWS = 100_000
 class Settings(TypedDict, total=False):
     """The keywords of `predict`."""
 
-    machine: str | SpecSheet | Sequence[str | SpecSheet]
+    machine: str | SpecSheet | Sequence[str | SpecSheet | Machine]
     threads: int | Sequence[int]
     variant: str | Sequence[str]
     shapes: Shapes | None
@@ -60,7 +63,10 @@ class Settings(TypedDict, total=False):
 
 
 class Grid:
-    def __init__(self, models: Sequence[Path], given: Settings, most_rows: int = MOST_ROWS) -> None:
+    def __init__(
+        self, models: Sequence[Path], given: Settings, most_rows: int = MOST_ROWS, *, by_cpu: bool = False
+    ) -> None:
+        """With `by_cpu`, a machine that is known only by its spec sheet gets the nearest measured CPU."""
         self._sweep = Sweep.of(
             given.get("shapes"), given.get("dims"), given.get("values"), given.get("batch")
         )
@@ -73,6 +79,7 @@ class Grid:
             given.get("sample_rate"),
         )
         self._known: KnownGraphs = {}
+        self.footprints = FootprintPredictor(Home.current())
         machines, threads = several(given.get("machine", LOCAL)), several(given.get("threads", ()))
         variants = expand_variants(several(given.get("variant", "enable_all")))
         sizes = self._sweep.count * len(self._requests)
@@ -85,7 +92,9 @@ class Grid:
         server = Server(url) if (url := given.get("server")) else None
         named = [server.machine_for(each) if server else each for each in machines]
         hosts = find_machines(named, given.get("prices") or {})
-        method, breakdown = given.get("method", "auto"), given.get("breakdown", False)
+        method, breakdown = given.get("method", "auto"), given.get("breakdown", False) or by_cpu
+        if by_cpu and not server:
+            hosts = [host if host.kind else replace(host, is_shipped=True) for host in hosts]
         self.settings: list[Setting] = []
         self.rows_of: dict[Predictor, list[int]] = defaultdict(list)
         """Which of the settings each predictor answers for."""
@@ -93,9 +102,9 @@ class Grid:
         may_generate = any(self._requests[0]) or any(path.is_dir() for path in models)
         predictors = choose(hosts, method, breakdown=breakdown, server=server, avoid_catalog=may_generate)
         for host, predictor in zip(hosts, predictors, strict=True):
-            for count, variant in product(threads or [host.spec.num_cores], variants):
+            for number, variant in product(threads or [host.spec.num_cores], variants):
                 self.rows_of[predictor].append(len(self.settings))
-                self.settings.append(Setting(host.with_threads(count), variant))
+                self.settings.append(Setting(host.with_threads(number), variant))
         if not self._requests[0].counts_tokens:
             self._require_known_names(models)
 
@@ -114,6 +123,33 @@ class Grid:
                 else:
                     yield self._one_run(case, proto, lacks, breakdown)
 
+    def case(self, export: Export, given: Bindings, request: Request, *, breakdown: bool) -> Case:
+        """At other sizes than the grid's own, or of another file."""
+        proto, case = load_model(export.file), Case(export, given, request, [], [])
+        if generates(export, proto, self._requests):
+            return self._generation(
+                case, plan_of(Generator.around(export.file, proto, given.dims), request, given), breakdown
+            )
+        return self._one_run(case, proto, [], breakdown)
+
+    def batched(self, case: Case, batch: int) -> Case:
+        """The case with that many inferences in a run. It is an error if the file does not allow that."""
+        dims = {name: size for name, size in case.given.dims.items() if "batch" not in name.lower()}
+        given = replace(case.given, dims=dims, batch=batch, resizable=False)
+        found = self.case(case.export, given, case.request, breakdown=False)
+        one, many = [part.model.analysis.inspection for part in (case.parts[0], found.parts[0])]
+        if found.predictions[0].batch != batch or one.outputs == many.outputs:
+            raise InputError(
+                f"{case.export.name} takes no batch of {batch}. Export it with an open batch size."
+            )
+        return found
+
+    def like(self, row: int, settings: Sequence[Setting]) -> "Grid":
+        """For other threads and variants on the machine of that row."""
+        other, predictor = copy(self), next(each for each, rows in self.rows_of.items() if row in rows)
+        other.settings, other.rows_of = list(settings), {predictor: list(range(len(settings)))}
+        return other
+
     def parts(self, runs: Iterable[Run], *, breakdown: bool) -> list[Part]:
         sized = ((SizedModel(analyse(run.file, run.bindings, run.model), self._known), run) for run in runs)
         return [Part(model, self._answers(model, breakdown), run.times, run.phase) for model, run in sized]
@@ -121,20 +157,26 @@ class Grid:
     def _one_run(self, case: Case, proto: onnx.ModelProto, lacks: list[str], breakdown: bool) -> Case:
         bindings, _, warnings = sized_for_audio(case.export.file, proto, case.given, case.request)
         model = SizedModel(analyse(case.export.file, bindings, proto), self._known)
-        case = replace(case, parts=[Part(model, self._answers(model, breakdown))])
-        rows = zip(self.settings, case.parts[0].answers, strict=True)
+        case = self._with_footprints(replace(case, parts=[Part(model, self._answers(model, breakdown))]))
+        rows = zip(count(), self.settings, case.parts[0].answers)
         return replace(case, predictions=[case.prediction(*row, [*warnings, *lacks]) for row in rows])
 
     def _generation(self, case: Case, plan: Plan, breakdown: bool) -> Case:
-        case = replace(case, plan=plan, parts=self.parts(plan.runs, breakdown=breakdown))
-        totals = [Totals(plan, case.parts, row, host) for row, (host, _) in enumerate(self.settings)]
-        rows = zip(self.settings, totals, strict=True)
-        return replace(
-            case,
-            predictions=[
-                case.prediction(setting, each.answer, [], each.generation) for setting, each in rows
-            ],
+        case = self._with_footprints(
+            replace(case, plan=plan, parts=self.parts(plan.runs, breakdown=breakdown))
         )
+        totals = [Totals(plan, case.parts, row, host) for row, (host, _) in enumerate(self.settings)]
+        rows = (
+            case.prediction(each.row, self.settings[each.row], each.answer, [], each.generation)
+            for each in totals
+        )
+        return replace(case, predictions=list(rows))
+
+    def _with_footprints(self, case: Case) -> Case:
+        predictors = {row: predictor for predictor, rows in self.rows_of.items() for row in rows}
+        settings = [(setting, predictors[row]) for row, setting in enumerate(self.settings)]
+        models = [part.model for part in case.parts]
+        return replace(case, footprints=self.footprints.predict(models, case.plan, settings))
 
     def _answers(self, model: SizedModel, breakdown: bool) -> list[Answer]:
         answers: dict[int, Answer] = {}

@@ -2,16 +2,19 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple, Protocol
+from typing import Any, Literal, NamedTuple, Protocol
 
 from onnx_eta.features.inspection.coverage import Usage
 from onnx_eta.hardware.machines import Machine
+from onnx_eta.hardware.profiles import MachineProfile
 from onnx_eta.inference.blind_spots import BlindSpot
 from onnx_eta.inference.results.breakdown import Breakdown
 from onnx_eta.inference.results.predictions import Origin
 from onnx_eta.inference.sized_model import SizedModel
 
 Row = Mapping[str, Any]
+Subject = MachineProfile | Literal["footprint"] | None
+"""Which registered predictor is meant: a machine's calibrated one, that of memory, or else the catalog."""
 
 
 class Setting(NamedTuple):

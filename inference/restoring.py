@@ -14,6 +14,8 @@ def how_to_restore(predictor: Path) -> str:
         return "It is part of onnx-eta, so install that again."
     if predictor.parent.match("machines/added"):
         return f"Add that machine's file again, with `onnx-eta machine add FILE --name {predictor.stem}`."
+    if predictor.stem == "footprint":
+        return "Remove it, and the one that onnx-eta ships answers."
     kind = predictor.stem.removeprefix("calibrated-")
     flag = "" if kind == predictor.stem else f" --machine {_name_of(kind, Home(predictor.parent.parent))}"
     return (

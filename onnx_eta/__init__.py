@@ -19,6 +19,11 @@ _MODULES = {
     "collection.importers.import_report": ["ImportReport"],
     "collection.timing.measurement": ["Measurement"],
     "collection.timing.options": ["MeasureOptions"],
+    "api.advising": ["advise", "rewrite"],
+    "api.planning": ["plan"],
+    "inference.results.advice": ["Advice"],
+    "inference.results.deployments": ["Deployment", "Planning"],
+    "inference.results.memory": ["LiveTensor", "Memory"],
     "api.comparing": ["compare"],
     "api.covering": ["coverage"],
     "errors": ["BuildError", "InputError", "MissingExtraError", "NoChampionError", "OnnxEtaError"],
@@ -57,6 +62,8 @@ _MODULES = {
 _MODULE_OF = {name: module for module, names in _MODULES.items() for name in names}
 
 if TYPE_CHECKING:
+    from onnx_eta.api.advising import advise as advise
+    from onnx_eta.api.advising import rewrite as rewrite
     from onnx_eta.api.comparing import compare as compare
     from onnx_eta.api.covering import coverage as coverage
     from onnx_eta.api.evaluation import Evaluation as Evaluation
@@ -76,6 +83,7 @@ if TYPE_CHECKING:
     from onnx_eta.api.pipeline import models as models
     from onnx_eta.api.pipeline import promote as promote
     from onnx_eta.api.pipeline import train as train
+    from onnx_eta.api.planning import plan as plan
     from onnx_eta.api.prediction import inspect as inspect
     from onnx_eta.api.prediction import predict as predict
     from onnx_eta.api.profiling import add_machine as add_machine
@@ -109,9 +117,14 @@ if TYPE_CHECKING:
     from onnx_eta.hardware.known_machines import KnownMachine as KnownMachine
     from onnx_eta.hardware.profiles import MachineProfile as MachineProfile
     from onnx_eta.hardware.spec_sheets import SpecSheet as SpecSheet
+    from onnx_eta.inference.results.advice import Advice as Advice
     from onnx_eta.inference.results.breakdown import Breakdown as Breakdown
     from onnx_eta.inference.results.breakdown import TimeSpent as TimeSpent
+    from onnx_eta.inference.results.deployments import Deployment as Deployment
+    from onnx_eta.inference.results.deployments import Planning as Planning
     from onnx_eta.inference.results.generations import Generation as Generation
+    from onnx_eta.inference.results.memory import LiveTensor as LiveTensor
+    from onnx_eta.inference.results.memory import Memory as Memory
     from onnx_eta.inference.results.predictions import Baseline as Baseline
     from onnx_eta.inference.results.predictions import Comparison as Comparison
     from onnx_eta.inference.results.predictions import Growth as Growth

@@ -51,6 +51,10 @@ class Home:
     def champion(self) -> Path:
         return self.root / "champions" / "catalog.onnx"
 
+    @property
+    def footprint(self) -> Path:
+        return self.root / "champions" / "footprint.onnx"
+
     def calibrated(self, machine_kind: str) -> Path:
         return self.root / "champions" / f"calibrated-{machine_kind}.onnx"
 

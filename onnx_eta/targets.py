@@ -3,6 +3,7 @@
 A target is a column of the stored runs. An entry here gives it candidates, assets, outputs and a limit.
 """
 
+from collections import ChainMap
 from dataclasses import dataclass
 
 
@@ -36,8 +37,8 @@ class Target:
     meaning: str
     transform: Log
     metric: RelativeError
-    from_kernels: Log | None
-    """The transform in a per-operator predictor. None for the target that is the sum of the kernels."""
+    from_kernels: Log | None = None
+    """The transform in a per-operator predictor, if it is a ratio there."""
 
     def __str__(self) -> str:
         return f"{self.meaning}, in {self.unit}"
@@ -79,4 +80,13 @@ _DECLARED = [
     ),
 ]
 BY_NAME = {target.name: target for target in _DECLARED}
-"""Each comes after the one that its `transform` is a ratio to."""
+"""The times of a run. Each comes after the one that its `transform` is a ratio to."""
+
+# The transform is of the ratio to a sum of the footprint's amounts.
+_OF_A_PROCESS = [
+    Target("peak_memory_mb", "MB", "the most that the process holds", Log(-0.3, 0.3), RelativeError(0.01)),
+    Target("load_ms", "ms", "the time to open a session", Log(-1.0, 1.0), RelativeError(0.05)),
+]
+OF_A_PROCESS = {target.name: target for target in _OF_A_PROCESS}
+"""Those of the footprint predictor, which serves every machine."""
+ALL = ChainMap(BY_NAME, OF_A_PROCESS)

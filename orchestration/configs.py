@@ -40,7 +40,11 @@ class FolderConfig(SweepConfig):
     values: dict[str, float] = Field({}, description="As --value.")
 
 
-class CalibrationConfig(dg.Config):
+class BankConfig(dg.Config):
+    bank: str = Field("bank", description="The bank's folder.")
+
+
+class CalibrationConfig(BankConfig):
     budget_minutes: float = Field(3, gt=0, description="For measuring and training together.")
     started: float = Field(
         0, description="When the budget began, in seconds since 1970, if before this step."
@@ -51,7 +55,6 @@ class CalibrationConfig(dg.Config):
     dims: dict[str, int] = Field({}, description="As --dim.")
     values: dict[str, float] = Field({}, description="As --value.")
     cpu: str = Field("", description="A CPU of the bank. Its timings are trained on, and nothing is timed.")
-    bank: str = Field("bank", description="The bank's folder.")
 
 
 class ArrivalsConfig(dg.Config):

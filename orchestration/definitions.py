@@ -10,6 +10,7 @@ from onnx_eta.orchestration.assets import (
     calibration,
     catalog,
     fingerprint,
+    footprint,
     measuring,
     runs,
     store,
@@ -28,6 +29,7 @@ _GROUPS = {
     "catalog": ([catalog], "onnx-eta train"),
     "calibration": ([calibration], "onnx-eta calibrate"),
     "thread_scaling": ([thread_scaling], "make starter"),
+    "footprint": ([footprint], "make footprint"),
 }
 
 
@@ -47,6 +49,7 @@ defs = dg.Definitions(
         jobs.calibrate,
         jobs.pretrain,
         jobs.thread_scaling,
+        jobs.footprint,
         jobs.canaries,
         jobs.inbox_models,
         jobs.inbox_runs,

@@ -12,7 +12,7 @@ _HERE = {PARTITION_TAG: LOCAL}
 
 run = dg.define_asset_job(
     "run",
-    dg.AssetSelection.all() - dg.AssetSelection.groups("calibration", "thread_scaling"),
+    dg.AssetSelection.all() - dg.AssetSelection.groups("calibration", "thread_scaling", "footprint"),
     description="Measures this machine and trains the catalog predictor, as `onnx-eta run` does first.",
     tags=_HERE,
 )
@@ -21,7 +21,7 @@ train = dg.define_asset_job(
     "train",
     dg.AssetSelection.all()
     - dg.AssetSelection.assets("published_runs", "stored_runs")
-    - dg.AssetSelection.groups("measuring", "calibration", "thread_scaling"),
+    - dg.AssetSelection.groups("measuring", "calibration", "thread_scaling", "footprint"),
     description="Trains the catalog predictor on the stored runs, as `onnx-eta train` does.",
 )
 
@@ -44,6 +44,12 @@ thread_scaling = dg.define_asset_job(
     dg.AssetSelection.assets("collected_runs", "graph_table", "hardware_table", "training_table")
     | dg.AssetSelection.groups("thread_scaling"),
     description="Learns from the published runs how time falls on more threads than were measured.",
+)
+
+footprint = dg.define_asset_job(
+    "footprint",
+    dg.AssetSelection.groups("footprint"),
+    description="Trains the predictor of peak memory and load time on the bank, as `make footprint` does.",
 )
 
 

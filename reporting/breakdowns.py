@@ -1,9 +1,10 @@
-"""Where a predicted time goes, as tables."""
+"""Where a predicted time and a peak of memory go, as tables."""
 
 from collections.abc import Sequence
 
 from onnx_eta.features.inspection.layers import Layer
 from onnx_eta.inference.results.breakdown import Breakdown, TimeSpent
+from onnx_eta.inference.results.memory import Memory
 from onnx_eta.reporting.formats import Table
 from onnx_eta.reporting.graphs import shapes_text
 from onnx_eta.reporting.terminal import significant
@@ -43,6 +44,28 @@ def generation_tables(breakdown: Breakdown) -> list[Table]:
     return tables if breakdown.phases else []
 
 
+def memory_tables(memory: Memory, largest: int) -> list[Table]:
+    """Its parts, and the tensors that are live at a run's peak."""
+    parts = {
+        "runtime": memory.runtime_mb,
+        "weights": memory.weights_mb,
+        "repacked weights": memory.repacked_mb,
+        "activations": memory.activations_mb,
+        "arena slack": memory.arena_slack_mb,
+        "cache": memory.cache_mb,
+        "left from loading": memory.loading_mb,
+    }
+    shares = [[name, f"{mb:,.1f}", f"{mb / sum(parts.values()):.1%}"] for name, mb in parts.items() if mb]
+    live = [
+        [each.name, shapes_text([each.shape]) if each.shape else "", significant(each.mb)]
+        for each in memory.live[:largest]
+    ]
+    return [
+        Table(["memory", "MB", "share"], shares),
+        *[Table(["live at the peak", "shape", "MB"], live, 2)] * bool(live),
+    ]
+
+
 def breakdown_tables(breakdown: Breakdown, heaviest: int) -> list[Table]:
     """The layers that are not shown have one row, so that each table adds up."""
     shown, rest = breakdown.layers[:heaviest], breakdown.layers[heaviest:]
@@ -69,4 +92,5 @@ def breakdown_tables(breakdown: Breakdown, heaviest: int) -> list[Table]:
         *generation_tables(breakdown),
         Table(["layer", "operator", "runs as", "shapes", "bound by", "average ms", "share"], layers, 5),
         Table(["operator", "bound by", "average ms", "share"], operators, 2),
+        *(memory_tables(breakdown.memory, heaviest) if breakdown.memory else []),
     ]

@@ -5,10 +5,12 @@ from pathlib import Path
 
 from onnx_eta.columns import TARGETS
 from onnx_eta.features.graph.shapes.sweeps import sizes_text
+from onnx_eta.inference.results.advice import Advice
 from onnx_eta.inference.results.generations import Generation
 from onnx_eta.inference.results.predictions import Prediction
 from onnx_eta.reporting.formats import Table, as_csv
 from onnx_eta.reporting.terminal import significant
+from onnx_eta.targets import OF_A_PROCESS
 
 Names = Mapping[str, str]
 Cell = Callable[[Prediction], object]
@@ -30,7 +32,7 @@ def short_names(models: Iterable[str]) -> dict[str, str]:
     return names if len(set(names.values())) == len(names) else {model: model for model in names}
 
 
-def setting_of(prediction: Prediction, names: Names) -> str:
+def setting_of(prediction: Prediction | Advice, names: Names) -> str:
     model = f"{names[prediction.model]} {sizes_text(prediction.sizes)}".rstrip()
     variant = "" if prediction.variant == "enable_all" else f", {prediction.variant}"
     threads = "1 thread" if prediction.threads == 1 else f"{prediction.threads} threads"
@@ -59,6 +61,8 @@ def comparison_table(predictions: Sequence[Prediction], *, brief: bool = False) 
         "90% interval": lambda each: _range(each.interval["average_ms"]),
         **({} if are_generations else _OF_A_RUN),
         "cache MB": _of_generation(lambda whole: significant(whole.kv_cache_mb)),
+        "peak MB": lambda each: f"{each.peak_memory_mb:,.0f}",
+        "load ms": lambda each: significant(each.load_ms),
         "real-time factor": lambda each: significant(each.real_time_factor),
         "cost per million" + " tokens" * are_generations: lambda each: significant(each.cost_per_million),
     }
@@ -81,6 +85,25 @@ def comparison_table(predictions: Sequence[Prediction], *, brief: bool = False) 
     return Table(list(shown), list(zip(*shown.values(), strict=True)), len(shown.keys() & texts))
 
 
+def summary_table(predictions: Sequence[Prediction]) -> Table:
+    """Five columns at most, for a pull request."""
+    names = short_names(each.model for each in predictions)
+    cells: dict[str, Cell] = {
+        "model": lambda each: setting_of(each, names),
+        "ms": _unless(
+            is_unjudged,
+            lambda each: f"{significant(each.average_ms)} ({_range(each.interval['average_ms'])})",
+        ),
+        "change": _unless(
+            _has_unjudged_change,
+            lambda each: f"{each.baseline.slowdown:+.1%}" if each.baseline else "no baseline",
+        ),
+        "peak MB": _unless(is_unjudged, lambda each: f"{each.peak_memory_mb:,.0f}"),
+        "verdict": lambda each: _VERDICTS[each.verdict],
+    }
+    return Table.of_columns({title: list(map(cell, predictions)) for title, cell in cells.items()})
+
+
 def _of_generation(cell: Callable[[Generation], object]) -> Cell:
     return lambda each: cell(each.generation) if each.generation else ""
 
@@ -91,7 +114,7 @@ def _range(ends: tuple[float, float] | None) -> str:
 
 def is_unjudged(prediction: Prediction) -> bool:
     """Its figures then leave out or assume too much to be shown."""
-    return "unknown" in (prediction.verdict, prediction.budget_verdict)
+    return "unknown" in (prediction.verdict, prediction.budget_verdict, prediction.memory_verdict)
 
 
 def _has_unjudged_change(prediction: Prediction) -> bool:
@@ -123,6 +146,9 @@ def comparison_csv(predictions: Sequence[Prediction]) -> str:
             "missing": " ".join(each.missing),
             **{key: getattr(each.generation, key, None) for key in _OF_A_GENERATION},
             "real_time_factor": each.real_time_factor,
+            **{target: getattr(each, target) for target in OF_A_PROCESS},
+            **{f"low_{target}": each.interval[target][0] for target in OF_A_PROCESS},
+            **{f"high_{target}": each.interval[target][1] for target in OF_A_PROCESS},
         }
         for each in predictions
     ]
@@ -139,7 +165,7 @@ def most_slowed(predictions: Sequence[Prediction]) -> Prediction | None:
     )
 
 
-def growth_table(predictions: Sequence[Prediction], most: int) -> Table | None:
+def growth_table(predictions: Sequence[Prediction], most: int, *, brief: bool = False) -> Table | None:
     """The layers that grew, came or went, at the setting that slowed most."""
     slowest = most_slowed(predictions)
     if not slowest or not slowest.baseline or not slowest.baseline.layers:
@@ -156,4 +182,5 @@ def growth_table(predictions: Sequence[Prediction], most: int) -> Table | None:
         for *words, was, now in parts
     ]
     title = "layer" if slowest.method != "catalog" else "layer (times by a roofline estimate)"
-    return Table([title, "operator", "change", "baseline ms", "average ms", "added"], rows, 3)
+    header = [title, "operator", "change", "baseline ms", "average ms", "added"][: 5 if brief else None]
+    return Table(header, [row[: len(header)] for row in rows], 3)

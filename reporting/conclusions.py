@@ -15,29 +15,34 @@ def conclusions(comparison: Comparison) -> list[str]:
     names = short_names(each.model for each in comparison.predictions)
     missing = (sentence for each in comparison.predictions for sentence in each.missing)
     return [
-        *_about_budget(comparison, names),
+        *_about_budget(comparison, names, comparison.budget_ms, "budget of {:g} ms", "budget_verdict"),
+        *_about_budget(
+            comparison, names, comparison.memory_budget_mb, "memory budget of {:g} MB", "memory_verdict"
+        ),
         *_about_cost(comparison, names),
         *_about_slowdown(comparison, names),
         *dict.fromkeys(missing),
     ]
 
 
-def _about_budget(comparison: Comparison, names: Names) -> Iterator[str]:
-    if comparison.budget_ms is None:
+def _about_budget(
+    comparison: Comparison, names: Names, limit: float | None, told: str, verdict: str
+) -> Iterator[str]:
+    if limit is None:
         return
-    rows, budget = comparison.predictions, f"budget of {comparison.budget_ms:g} ms"
+    rows, budget = comparison.predictions, told.format(limit)
     judged_by = "the interval's upper end" if comparison.upper_end else "the estimate"
-    if not comparison.over_budget:
+    if all(getattr(each, verdict) == "kept" for each in rows):
         yield f"The {budget} is kept, by {judged_by}."
-    if missed := [each for each in rows if each.budget_verdict == "missed"]:
+    if missed := [each for each in rows if getattr(each, verdict) == "missed"]:
         yield f"The {budget} is missed{_in_rows(missed, rows)}, by {judged_by}{_named(missed, rows, names)}."
-    if unknown := [each for each in rows if each.budget_verdict == "unknown"]:
+    if unknown := [each for each in rows if getattr(each, verdict) == "unknown"]:
         yield _cannot_judge(budget, unknown, rows, names)
 
 
 def _about_cost(comparison: Comparison, names: Names) -> Iterator[str]:
     rows = comparison.predictions
-    within = " within the budget" * (comparison.budget_ms is not None)
+    within = " within the budget" * bool(comparison.budget_ms or comparison.memory_budget_mb)
     priced = " of those with a price" * any(each.cost_per_million is None for each in rows)
     for row, workload in zip(rows, workloads(rows), strict=True):
         if row.cheapest:

@@ -3,7 +3,7 @@
 import csv
 import io
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 from onnx_eta.reporting.terminal import one_line, plain, table
@@ -38,6 +38,12 @@ class Table(NamedTuple):
     text_columns: int = 1
     """How many are aligned left, before the figures."""
 
+    @classmethod
+    def of_columns(cls, columns: Mapping[str, Sequence[object]], text_columns: int = 1) -> "Table":
+        """One that is empty is left out."""
+        shown = {title: cells for title, cells in columns.items() if any(cells)}
+        return cls(list(shown), list(zip(*shown.values(), strict=True)), text_columns)
+
     def text(self) -> str:
         return table(self.header, self.rows, text_columns=self.text_columns)
 
@@ -45,3 +51,23 @@ class Table(NamedTuple):
         alignments = ["---" if column < self.text_columns else "---:" for column in range(len(self.header))]
         header, *rows = (map(markdown_text, row) for row in (self.header, *self.rows))
         return "\n".join(f"| {' | '.join(cells)} |" for cells in (header, alignments, *rows))
+
+
+class Code(NamedTuple):
+    lines: str
+
+    def text(self) -> str:
+        """Not indented, so that it can be pasted."""
+        return "\n".join(map(plain, self.lines.splitlines()))
+
+    def markdown(self) -> str:
+        fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", self.lines))])
+        return f"{fence}sh\n{self.text()}\n{fence}"
+
+
+def as_text(parts: Iterable[str | Table | Code], *, markdown: bool = False) -> str:
+    if markdown:
+        return "\n\n".join(
+            markdown_text(each) if isinstance(each, str) else each.markdown() for each in parts
+        )
+    return "\n\n".join(one_line(each) if isinstance(each, str) else each.text() for each in parts)

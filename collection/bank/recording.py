@@ -62,7 +62,7 @@ def lacking_side_by_side(bank: Bank, cpu: str) -> list[Sample]:
 def lacking_loading(bank: Bank, cpu: str) -> list[Sample]:
     done = {row["index"] for row in recorded(bank, cpu, "loading")}
     samples = (loading.network_to_load(index) for index in loading.INDICES if index not in done)
-    return [each for each in samples if workloads.is_affordable(each)]
+    return [each for each in samples if loading.is_affordable(each)]
 
 
 def lacking_real_models(bank: Bank, cpu: str, threads: Sequence[int]) -> Rows:

@@ -8,8 +8,6 @@ from dataclasses import replace
 from itertools import chain, zip_longest
 from pathlib import Path
 
-import onnx
-
 from onnx_eta.collection.networks.sampling import FAMILIES, Sample
 from onnx_eta.collection.networks.sampling.conversions import ConversionError
 from onnx_eta.collection.timing.cases import Subject, prepare
@@ -47,7 +45,7 @@ def generated(folder: Path, samples: Iterable[Sample]) -> Iterator[Workload]:
         family, index, network = sample.family, sample.index, sample.network
         path, whole = folder / "network.onnx", index % _TIMED_WHOLE_EVERY == 0 or FAMILIES[family].timed_whole
         try:
-            onnx.save(network.model(), path)
+            network.save(path)
             subject = prepare(network.name, path, sample.bindings)
             workload = _workload(subject, sample.bindings, sample.variant, family, index, whole)
         except (ConversionError, InputError, NotOptimisedError) as error:

@@ -27,7 +27,14 @@ from onnx_eta.features.per_operator.optimising.optimiser import (
 )
 from onnx_eta.features.per_operator.optimising.stored_weights import store_filled_weights
 
-__all__ = ["KnownGraphs", "NotOptimisedError", "host_block", "runtime_graph", "unoptimised_graph"]
+__all__ = [
+    "KnownGraphs",
+    "NotOptimisedError",
+    "host_block",
+    "runtime_body_and_graph",
+    "runtime_graph",
+    "unoptimised_graph",
+]
 
 KnownGraphs = dict[Hashable, Block]
 """Those that were optimised already. An open size plays no part in that, so many sizes share one."""
@@ -40,7 +47,6 @@ def runtime_graph(
     block: int | None = None,
     *,
     frugal: bool = False,
-    known: KnownGraphs | None = None,
 ) -> Graph:
     """Every node in it is executed. A size that depends on the data is assumed.
 
@@ -48,10 +54,22 @@ def runtime_graph(
     does not depend on this host, and is found frugally. Without, it is just what runs here, and unless
     `frugal` it takes the memory that loading the model would.
     """
+    return runtime_body_and_graph(path, bindings, variant, block, {}, frugal=frugal)[1]
+
+
+def runtime_body_and_graph(
+    path: Path,
+    bindings: Bindings,
+    variant: str,
+    block: int | None,
+    known: KnownGraphs,
+    *,
+    frugal: bool = False,
+) -> tuple[Block, Graph]:
+    """All that ONNX Runtime holds, with the branches that are not taken, and the `runtime_graph`."""
     model = load_model(path)
     bound = bind_inputs(model.graph, bindings)
     _resize(model.graph, {tensor.name: tensor for tensor in bound.inputs})
-    known = {} if known is None else known
     key = path, variant, block, frugal, *(info.SerializeToString() for info in model.graph.input)
     if key not in known:
         take_in_small_data(model, path.parent)
@@ -64,7 +82,7 @@ def runtime_graph(
     del model
     annotations = Annotations(bound.dims, bound.resized)
     resolver = Resolver(annotations, assuming=True, folding=False, decided=bindings.decided)
-    return resolver.resolve(known[key], bound.inputs)
+    return known[key], resolver.resolve(known[key], bound.inputs)
 
 
 def _optimised(model: onnx.ModelProto, folder: Path, variant: str, block: int | None, frugal: bool) -> Block:

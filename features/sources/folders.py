@@ -55,7 +55,7 @@ def exports_in(path: Path) -> list[Export]:
 
 
 def has_config(folder: Path) -> bool:
-    return any((each / name).is_file() for each in _with_repository(folder) for name in CONFIGS)
+    return any((each / name).is_file() for each in with_repository(folder) for name in CONFIGS)
 
 
 def leading_graphs(files: Iterable[P]) -> list[P]:
@@ -76,10 +76,10 @@ def part_of(name: str) -> tuple[str, str] | None:
 
 def config_near(file: Path, name: str) -> dict[str, Any]:
     """Empty if there is none."""
-    return next((_read(each / name) for each in _with_repository(file.parent) if (each / name).is_file()), {})
+    return next((_read(each / name) for each in with_repository(file.parent) if (each / name).is_file()), {})
 
 
-def _with_repository(folder: Path) -> list[Path]:
+def with_repository(folder: Path) -> list[Path]:
     """A repository keeps its graphs in onnx/, and their configuration above that."""
     folder = folder.absolute()
     return [folder, folder.parent] if folder.name == "onnx" else [folder]

@@ -12,11 +12,11 @@ from onnx_eta.errors import InputError, ServerError
 from onnx_eta.features.sources.folders import Export, exports_in
 from onnx_eta.inference.cases import Case
 from onnx_eta.inference.comparing.layer_times import changed_layers, layer_times
-from onnx_eta.inference.comparing.missing_work import MissingWork
+from onnx_eta.inference.comparing.missing_work import MissingWork, memory_range
 from onnx_eta.inference.comparing.workloads import workloads
 from onnx_eta.inference.grid import MOST_ROWS, Grid, Settings
 from onnx_eta.inference.results.predictions import Baseline, Comparison, Prediction
-from onnx_eta.inference.results.verdicts import Estimate, against_baseline, against_budget, worst
+from onnx_eta.inference.results.verdicts import Estimate, against_baseline, against_budget, unanimous, worst
 
 
 @dataclass(frozen=True)
@@ -25,11 +25,16 @@ class Limits:
     upper_end: bool
     baseline: Path | None
     max_slowdown: float | None
+    memory_budget_mb: float | None = None
 
     def __post_init__(self) -> None:
         if self.budget_ms is not None and not 0 < self.budget_ms < math.inf:
             raise InputError(f"The budget can't be {self.budget_ms:g} ms. Give --budget-ms above zero.")
-        if self.upper_end and self.budget_ms is None:
+        if self.memory_budget_mb is not None and not 0 < self.memory_budget_mb < math.inf:
+            raise InputError(
+                f"The budget can't be {self.memory_budget_mb:g} MB. Give --memory-budget-mb above zero."
+            )
+        if self.upper_end and self.budget_ms is None and self.memory_budget_mb is None:
             raise InputError("--upper-end says how a budget is judged. Give --budget-ms too.")
         if self.max_slowdown is not None and self.baseline is None:
             raise InputError("--max-slowdown needs a model to compare with. Give --baseline OLD.onnx too.")
@@ -87,7 +92,14 @@ class Comparator:
 
     def comparison(self, predictions: Iterable[Prediction]) -> Comparison:
         rows, limits = _with_cheapest(list(predictions)), self._limits
-        return Comparison(rows, self._errors, limits.budget_ms, limits.upper_end, limits.max_slowdown)
+        return Comparison(
+            rows,
+            self._errors,
+            limits.budget_ms,
+            limits.upper_end,
+            limits.max_slowdown,
+            limits.memory_budget_mb,
+        )
 
     def _rows(self, case: Case) -> list[_Row]:
         as_they_are = (Estimate.whole(each.average_ms) for each in case.predictions)
@@ -103,6 +115,7 @@ class Comparator:
             checked = self._against_budget(row)
             if older:
                 checked = self._against_baseline(row._replace(prediction=checked), older[index])
+            checked = self._against_memory_budget(row._replace(prediction=checked))
             yield checked if self._keeps_breakdown else replace(checked, breakdown=None)
 
     def _against_budget(self, row: _Row) -> Prediction:
@@ -118,6 +131,22 @@ class Comparator:
             verdict=verdict,
             budget_verdict=verdict,
             missing=list(row.estimate.missing) if verdict == "unknown" else [],
+        )
+
+    def _against_memory_budget(self, row: _Row) -> Prediction:
+        prediction, budget_mb = row.prediction, self._limits.memory_budget_mb
+        if budget_mb is None:
+            return prediction
+        judged_mb = (
+            prediction.interval["peak_memory_mb"][1] if self._limits.upper_end else prediction.peak_memory_mb
+        )
+        least_mb, most_mb, missing = memory_range(row.case, row.setting, judged_mb)
+        verdict = unanimous({least_mb <= budget_mb, most_mb <= budget_mb})
+        return replace(
+            prediction,
+            memory_verdict=verdict,
+            verdict=worst([prediction.verdict, verdict]),
+            missing=list(dict.fromkeys(prediction.missing + missing * (verdict == "unknown"))),
         )
 
     def _against_baseline(self, newer: _Row, older: _Row) -> Prediction:
@@ -165,7 +194,10 @@ def _with_cheapest(rows: list[Prediction]) -> list[Prediction]:
     costs = [
         (row.cost_per_million, index, workload)
         for index, (row, workload) in enumerate(zip(rows, workloads(rows), strict=True))
-        if row.cost_per_million and row.within_budget is not False and row.verdict != "unknown"
+        if row.cost_per_million
+        and row.within_budget is not False
+        and row.memory_verdict != "missed"
+        and row.verdict != "unknown"
     ]
     cheapest = set({workload: index for _, index, workload in sorted(costs, reverse=True)}.values())
     return [replace(row, cheapest=True) if index in cheapest else row for index, row in enumerate(rows)]

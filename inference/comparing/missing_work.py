@@ -1,4 +1,4 @@
-"""How much time the work that a prediction leaves out, or only assumes, could take."""
+"""How much time and memory the work that a prediction leaves out, or only assumes, could take."""
 
 import math
 from collections.abc import Collection, Iterator, Sequence
@@ -58,6 +58,17 @@ class MissingWork:
             by_its_cpu = replace(host, is_shipped=True)
             (self._pretrained[host.name],) = choose([by_its_cpu], "pretrained")
         return self._pretrained[host.name]
+
+
+def memory_range(case: Case, setting: int, judged_mb: float) -> tuple[float, float, list[str]]:
+    """The least and the most that the peak can be, and why they differ: the data decides a tensor's size."""
+    unsettled = [part.model.analysis for part in case.parts if _open_layers(part.model.analysis)]
+    if not unsettled:
+        return judged_mb, judged_mb, []
+    parts = case.footprints[setting].memory
+    causes = [each for one in unsettled for each in one.about_work if each not in one.assumed_sizes]
+    most_mb = judged_mb if all(each.is_bounded for each in unsettled) else math.inf
+    return judged_mb - parts.activations_mb - parts.arena_slack_mb, most_mb, [*causes, _MEASURE]
 
 
 def _open_layers(analysis: Analysis) -> set[str]:

@@ -20,7 +20,7 @@ _CALIBRATE = "For a closer estimate, run `onnx-eta calibrate` on that machine, w
 def calibrated(host: Machine, file: KernelFile) -> PerOperatorPredictor:
     """The `file` was trained on that machine."""
     if host.name != LOCAL:
-        block = _block(host.instruction_sets)
+        block = block_of(host.instruction_sets)
         return PerOperatorPredictor("calibrated", file, None if block == host_block() else block, host.probes)
     # Two CPUs can report the same name, caches and instruction sets.
     then, spots = file.metadata.get("microarchitecture"), []
@@ -40,7 +40,7 @@ def pretrained(host: Machine, file: KernelFile, spots: Sequence[BlindSpot] = ())
     cpu = MICROARCHITECTURES[file.metadata["microarchitecture"]]
     spots = [*spots, *map(BlindSpot, host.warnings if host.is_shipped else ())]
     if _as_it_runs(host).microarchitecture != cpu.name:
-        is_other_architecture = (_block(host.instruction_sets) == 1) != (cpu.vendor == "arm")
+        is_other_architecture = (block_of(host.instruction_sets) == 1) != (cpu.vendor == "arm")
         off_by = file.metadata["left_out_off_by"] * _OTHER_ARCHITECTURE_OFF_BY**is_other_architecture
         named = f" ({title})" if (title := title_of(host.microarchitecture)) else ""
         warning = (
@@ -50,7 +50,7 @@ def pretrained(host: Machine, file: KernelFile, spots: Sequence[BlindSpot] = ())
         spots.append(BlindSpot(warning, off_by, off_by))
     rates = [Rates(**each) for each in file.metadata["rates"]]
     probes = host.probes or (Probes(rates[0], rates[1], []) if rates else None)
-    return PerOperatorPredictor("pretrained", file, _block(cpu.instruction_sets), probes, spots)
+    return PerOperatorPredictor("pretrained", file, block_of(cpu.instruction_sets), probes, spots)
 
 
 def nearest_measured_cpu(host: Machine) -> str:
@@ -62,7 +62,7 @@ def title_of(microarchitecture: str | None) -> str:
     return cpu.title if cpu else ""
 
 
-def _block(instruction_sets: Sequence[str]) -> int | None:
+def block_of(instruction_sets: Sequence[str]) -> int | None:
     """None if the system lists none."""
     if not instruction_sets:
         return None
@@ -72,5 +72,5 @@ def _block(instruction_sets: Sequence[str]) -> int | None:
 def _as_it_runs(host: Machine) -> Machine:
     """A virtual machine may hide AVX-512, and its CPU then runs the kernels of another."""
     cpu = MICROARCHITECTURES.get(host.microarchitecture or "")
-    is_whole = cpu and _block(cpu.instruction_sets) == _block(host.instruction_sets)
+    is_whole = cpu and block_of(cpu.instruction_sets) == block_of(host.instruction_sets)
     return host if is_whole else replace(host, microarchitecture=None)

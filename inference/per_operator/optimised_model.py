@@ -10,10 +10,12 @@ from onnx_eta.features.per_operator.kernels import execution_of
 from onnx_eta.features.per_operator.runtime_graph import (
     KnownGraphs,
     NotOptimisedError,
-    runtime_graph,
+    runtime_body_and_graph,
     unoptimised_graph,
 )
 from onnx_eta.inference.blind_spots import WIDER, BlindSpot
+
+CANNOT_LOAD = "ONNX Runtime can't load this model"
 
 
 class OptimisedModel:
@@ -22,10 +24,10 @@ class OptimisedModel:
     def __init__(self, analysis: Analysis, known: KnownGraphs, variant: str, block: int | None) -> None:
         self.analysis, self.spots, path = analysis, [], Path(analysis.inspection.model)
         try:
-            graph = runtime_graph(path, analysis.bindings, variant, block, known=known)
+            self.body, graph = runtime_body_and_graph(path, analysis.bindings, variant, block, known)
         except NotOptimisedError as error:
-            graph = unoptimised_graph(path, analysis.bindings)
-            reason = f"ONNX Runtime can't load this model ({error}), so its fusions are not known. {WIDER}"
+            self.body, graph = analysis.block, unoptimised_graph(path, analysis.bindings)
+            reason = f"{CANNOT_LOAD} ({error}), so its fusions are not known. {WIDER}"
             self.spots.append(BlindSpot(reason, shorter=1.6, longer=1.3, is_assumed=True))
         if analysis.inspection.macs is None:
             self.spots.append(

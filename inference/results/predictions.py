@@ -68,6 +68,10 @@ class Prediction:
     _: KW_ONLY
     sizes: dict[str, float | tuple[int, ...]] = field(default_factory=dict)
     """The dimensions, shapes and values that were given, and that this model has."""
+    peak_memory_mb: float = 0.0
+    """Of a Python process that loads the model and runs it again and again."""
+    load_ms: float = 0.0
+    """To open its session, with the file in the system's cache."""
     batch: int = 1
     """How many inferences one run makes."""
     inferences_per_second: float = 0.0
@@ -77,8 +81,9 @@ class Prediction:
     within_budget: bool | None = None
     """None without a budget, and False if the verdict on it is unknown."""
     verdict: Verdict | None = None
-    """The worse of those on the budget and on the slowdown. None without a limit."""
+    """The worst of those on the budgets and on the slowdown. None without a limit."""
     budget_verdict: Verdict | None = None
+    memory_verdict: Verdict | None = None
     missing: list[str] = field(default_factory=list)
     """If a verdict is unknown: which work the estimate leaves out or assumes, and how to supply it."""
     cheapest: bool = False
@@ -101,6 +106,7 @@ class Comparison:
     budget_ms: float | None = None
     upper_end: bool = False
     max_slowdown: float | None = None
+    memory_budget_mb: float | None = None
 
     @property
     def cheapest(self) -> Prediction | None:
@@ -119,10 +125,14 @@ class Comparison:
         return [each for each in self.predictions if each.within_budget is False]
 
     @property
+    def over_memory_budget(self) -> list[Prediction]:
+        return [each for each in self.predictions if each.memory_verdict in ("missed", "unknown")]
+
+    @property
     def too_much_slower(self) -> list[Prediction]:
         return [each for each in self.predictions if each.baseline and each.baseline.within_limit is False]
 
     @property
     def passed(self) -> bool:
-        """Whether every model was read, and every row keeps the budget and the limit on its slowdown."""
-        return not (self.errors or self.over_budget or self.too_much_slower)
+        """Whether every model was read, and every row keeps the budgets and the limit on its slowdown."""
+        return not (self.errors or self.over_budget or self.over_memory_budget or self.too_much_slower)

@@ -33,7 +33,7 @@ def against_budget(estimate: Estimate, judged_ms: float, budget_ms: float) -> Ve
         times.append(judged_ms * estimate.least_ms / estimate.average_ms)
     if estimate.most_ms > judged_ms * _NEGLIGIBLE:
         times.append(estimate.most_ms)
-    return _unanimous({each <= budget_ms for each in times})
+    return unanimous({each <= budget_ms for each in times})
 
 
 def against_baseline(new: Estimate, old: Estimate, max_slowdown: float) -> Verdict:
@@ -41,7 +41,7 @@ def against_baseline(new: Estimate, old: Estimate, max_slowdown: float) -> Verdi
     if new.most_ms == old.most_ms == math.inf:
         return "unknown"
     pairs = [(new.average_ms, old.average_ms), (new.least_ms, old.least_ms), (new.most_ms, old.most_ms)]
-    return _unanimous({now - was <= max_slowdown * was if was < math.inf else True for now, was in pairs})
+    return unanimous({now - was <= max_slowdown * was if was < math.inf else True for now, was in pairs})
 
 
 def worst(verdicts: Iterable[Verdict | None]) -> Verdict | None:
@@ -51,5 +51,5 @@ def worst(verdicts: Iterable[Verdict | None]) -> Verdict | None:
     return next((each for each in ranked if each in found), None)
 
 
-def _unanimous(is_kept: Collection[bool]) -> Verdict:
+def unanimous(is_kept: Collection[bool]) -> Verdict:
     return "kept" if all(is_kept) else "unknown" if any(is_kept) else "missed"

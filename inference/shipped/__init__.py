@@ -5,6 +5,7 @@ from pathlib import Path
 FOLDER = Path(__file__).parent
 STARTER_FILE = FOLDER / "starter.onnx"
 THREAD_SCALING_FILE = FOLDER / "thread_scaling.onnx"
+FOOTPRINT_FILE = FOLDER / "footprint.onnx"
 PRETRAINED_FOLDER = FOLDER / "pretrained"
 
 

@@ -17,15 +17,16 @@ def compare(
     upper_end: bool = False,
     baseline: Model | None = None,
     max_slowdown: float | None = None,
+    memory_budget_mb: float | None = None,
     **settings: Unpack[Settings],
 ) -> Comparison:
     """What `predict` gives for the same `settings`, with a verdict. A bad file costs only its own rows.
 
-    The budget holds for `average_ms`, or for the `upper_end` of its interval. A `max_slowdown` of 0.05 allows
-    each model to take 5% longer than the `baseline`. A verdict is "unknown" if work that an estimate leaves
-    out, or only assumes, could change it.
+    The budgets hold for `average_ms` and `peak_memory_mb`, or for the `upper_end` of their intervals. A
+    `max_slowdown` of 0.05 allows each model to take 5% longer than the `baseline`. A verdict is "unknown" if
+    work that an estimate leaves out, or only assumes, could change it.
     """
     with located(models) as paths, located([baseline] if baseline else []) as older:
-        limits = Limits(budget_ms, upper_end, next(iter(older), None), max_slowdown)
+        limits = Limits(budget_ms, upper_end, next(iter(older), None), max_slowdown, memory_budget_mb)
         comparator = Comparator(paths, limits, settings)
         return comparator.comparison(each for case in comparator.cases() for each in case.predictions)

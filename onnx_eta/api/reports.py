@@ -42,6 +42,7 @@ def report(
     upper_end: bool = False,
     baseline: Model | None = None,
     max_slowdown: float | None = None,
+    memory_budget_mb: float | None = None,
     **settings: Unpack[Settings],
 ) -> Comparison:
     """What `compare` gives, also written to `file` as HTML. With `measure`, this machine's rows are timed."""
@@ -53,7 +54,7 @@ def report(
             "--measure needs a model's weights, and from the Hub only its graph is fetched. Download it."
         )
     with located(models) as paths, located([baseline] if baseline else []) as older:
-        limits = Limits(budget_ms, upper_end, next(iter(older), None), max_slowdown)
+        limits = Limits(budget_ms, upper_end, next(iter(older), None), max_slowdown, memory_budget_mb)
         comparator = Comparator(paths, limits, settings, most_rows=MOST_ROWS, breakdown=True)
         return _write(comparator, file, measure)
 

@@ -1,4 +1,4 @@
-"""The flags that `predict` and `report` share, and the keywords of `compare` that they make."""
+"""The flags that `predict`, `report` and `advise` share, and the keywords of `compare` that they make."""
 
 import inspect
 import re
@@ -14,17 +14,20 @@ from onnx_eta.cli.options import (
     AudioSeconds,
     Batches,
     DimLists,
+    Machines,
     Method,
     NewTokens,
+    Prices,
     PromptTokens,
     SampleRate,
     ShapeLists,
     ValueLists,
     Variants,
-    assignments,
     comma_separated,
     lengths,
+    machine_names,
     path_or_address,
+    prices,
     swept_bindings,
     thread_counts,
 )
@@ -41,14 +44,7 @@ def _spec(help: str) -> Any:
 
 
 def _request(
-    machine: Annotated[
-        Repeated,
-        Option(
-            metavar="NAME[,NAME...]",
-            help="local (this host, the default), a CPU such as zen4, a cloud type such as c7a.2xlarge, or "
-            "a machine that you added. `onnx-eta machine list --all` has the names.",
-        ),
-    ] = None,
+    machine: Machines = None,
     threads: Annotated[
         Repeated, Option(metavar="N[,N...]", help="Intra-op threads; each count gets a row.")
     ] = None,
@@ -65,20 +61,15 @@ def _request(
         Path | None,
         Option(metavar="FILE.json", help="The sizes that `measure --save-sizes` found in a real run."),
     ] = None,
-    price_per_hour: Annotated[
-        Repeated,
-        Option(
-            "--price-per-hour",
-            "--price",
-            metavar="MACHINE=0.17",
-            help="A machine's price, to show the cost of a million inferences or tokens. Repeatable.",
-        ),
-    ] = None,
+    price_per_hour: Prices = None,
     budget_ms: Annotated[
         float | None, Option(help="Exit 1 if any row's average time is longer than this.")
     ] = None,
+    memory_budget_mb: Annotated[
+        float | None, Option(help="Exit 1 if any row's peak memory is more than this.")
+    ] = None,
     upper_end: Annotated[
-        bool, Option("--upper-end", help="Check the budget against the upper end of the 90% interval.")
+        bool, Option("--upper-end", help="Check the budgets against the upper end of the 90% interval.")
     ] = False,
     baseline: Annotated[
         Path | None,
@@ -121,16 +112,15 @@ def _request(
         "memory_mb": memory_mb,
     }
     return {
-        "machine": _machines(
-            [name.strip() for text in machine or [] for name in text.split(",")], sheet, counts
-        ),
+        "machine": _machines(machine_names(machine), sheet, counts),
         "threads": counts,
         "variant": comma_separated(variant) or "enable_all",
         **swept_bindings(shape, dim, value, batch),
         **lengths(prompt_tokens, new_tokens, audio_seconds, sample_rate),
         "sizes": sizes,
-        "prices": assignments("--price-per-hour", price_per_hour, float, "local=0.17"),
+        "prices": prices(price_per_hour),
         "budget_ms": budget_ms,
+        "memory_budget_mb": memory_budget_mb,
         "upper_end": upper_end,
         "baseline": baseline,
         "max_slowdown": None if max_slowdown is None else _share(max_slowdown),

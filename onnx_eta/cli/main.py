@@ -21,6 +21,8 @@ _OBJECTS_BETWEEN_COLLECTIONS = 50_000  # a graph is many small objects, and none
 # Each is a function or a group of commands, in a module of this package.
 _COMMANDS = {
     "predict": "predicting.predict",
+    "advise": "advising.advise",
+    "plan": "planning.plan",
     "report": "predicting.report",
     "inspect": "inspecting.inspect",
     "coverage": "inspecting.coverage",

@@ -40,6 +40,23 @@ Method = Annotated[
         "on that machine), catalog (from whole models' runs, by spec sheet), or auto to choose."
     ),
 ]
+Machines = Annotated[
+    list[str] | None,
+    Option(
+        metavar="NAME[,NAME...]",
+        help="local (this host, the default), a CPU such as zen4, a cloud type such as c7a.2xlarge, or "
+        "a machine that you added. `onnx-eta machine list --all` has the names.",
+    ),
+]
+Prices = Annotated[
+    list[str] | None,
+    Option(
+        "--price-per-hour",
+        "--price",
+        metavar="MACHINE=0.17",
+        help="A machine's price, to show costs. Repeatable.",
+    ),
+]
 Json = Annotated[bool, Option("--json", help="Print JSON.")]
 Csv = Annotated[bool, Option("--csv", help="Print CSV.")]
 Markdown = Annotated[bool, Option("--markdown", help="Print Markdown.")]
@@ -98,9 +115,9 @@ def require_one_format(*chosen: bool) -> None:
 def bindings(shapes: list[str] | None, dims: list[str] | None, values: list[str] | None) -> dict[str, Any]:
     """The three flags, as the keyword arguments of `inspect` and `coverage`."""
     return {
-        "shapes": assignments("--shape", shapes, _shape, "input=1x3x224x224"),
+        "shapes": assignments("--shape", shapes, read_shape, "input=1x3x224x224"),
         "dims": assignments("--dim", dims, int, "batch=8"),
-        "values": assignments("--value", values, _number, "length=16000"),
+        "values": assignments("--value", values, number, "length=16000"),
     }
 
 
@@ -109,14 +126,12 @@ def swept_bindings(
 ) -> dict[str, Any]:
     """Each may have several, with commas between them."""
     return {
-        "shapes": assignments("--shape", shapes, _shapes, "input=1x3x224x224,8x3x224x224"),
+        "shapes": assignments("--shape", shapes, read_shapes, "input=1x3x224x224,8x3x224x224"),
         "dims": assignments(
-            "--dim", dims, lambda text: list(map(int, _items(text))), "batch=8 or batch=1,8,32"
+            "--dim", dims, lambda text: list(map(int, items(text))), "batch=8 or batch=1,8,32"
         ),
-        "values": assignments(
-            "--value", values, lambda text: list(map(_number, _items(text))), "length=16000"
-        ),
-        "batch": _listed("--batch", batches, int, "8", "1,8,32"),
+        "values": assignments("--value", values, lambda text: list(map(number, items(text))), "length=16000"),
+        "batch": listed("--batch", batches, int, "8", "1,8,32"),
     }
 
 
@@ -125,20 +140,20 @@ def lengths(
 ) -> dict[str, Any]:
     """Those of a text, and of speech."""
     return {
-        "prompt_tokens": _listed("--prompt-tokens", prompts, int, "512", "32,512,4096"),
-        "new_tokens": _listed("--new-tokens", news, int, "128", "32,128"),
-        "audio_seconds": _listed("--audio-seconds", seconds, float, "7.5", "5,30"),
+        "prompt_tokens": listed("--prompt-tokens", prompts, int, "512", "32,512,4096"),
+        "new_tokens": listed("--new-tokens", news, int, "128", "32,128"),
+        "audio_seconds": listed("--audio-seconds", seconds, float, "7.5", "5,30"),
         "sample_rate": sample_rate,
     }
 
 
-def _listed(
+def listed(
     flag: str, texts: list[str] | None, parse: Callable[[str], T], one: str, many: str
 ) -> list[T] | None:
     sizes: list[T] = []
     for text in texts or []:
         try:
-            sizes += map(parse, _items(text))
+            sizes += map(parse, items(text))
         except ValueError:
             raise InputError(
                 f"Can't read {flag} {text!r}. Write it like {flag} {one} or {flag} {many}."
@@ -146,23 +161,23 @@ def _listed(
     return sizes or None
 
 
-def _items(text: str) -> list[str]:
+def items(text: str) -> list[str]:
     if re.search(r",0\d", text):  # 1,024 is not 1 and 24
         raise ValueError
     return text.split(",")
 
 
-def _shapes(text: str) -> list[list[int]]:
+def read_shapes(text: str) -> list[list[int]]:
     """Without an x, commas are between the sizes of one shape."""
     is_list = all("x" in item for item in text.lower().split(","))
-    return list(map(_shape, _items(text) if is_list else [text]))
+    return list(map(read_shape, items(text) if is_list else [text]))
 
 
-def _shape(text: str) -> list[int]:
+def read_shape(text: str) -> list[int]:
     return [int(size) for size in text.lower().replace(",", "x").split("x")]
 
 
-def _number(text: str) -> float:
+def number(text: str) -> float:
     return float({"true": 1, "false": 0}.get(text.strip().lower(), text))
 
 
@@ -175,6 +190,14 @@ def assignments(flag: str, texts: list[str] | None, parse: Callable[[str], T], e
         except ValueError:
             raise InputError(f"Can't read {flag} {text!r}. Write it like {flag} {example}.") from None
     return assigned
+
+
+def machine_names(texts: list[str] | None) -> list[str]:
+    return [name.strip() for text in texts or [] for name in text.split(",")]
+
+
+def prices(texts: list[str] | None) -> dict[str, float]:
+    return assignments("--price-per-hour", texts, float, "local=0.17")
 
 
 def comma_separated(texts: list[str] | None) -> list[str]:

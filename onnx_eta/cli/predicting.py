@@ -19,9 +19,10 @@ from onnx_eta.reporting.comparisons import (
     is_unjudged,
     setting_of,
     short_names,
+    summary_table,
 )
 from onnx_eta.reporting.conclusions import conclusions
-from onnx_eta.reporting.formats import Table, markdown_text
+from onnx_eta.reporting.formats import Table, as_text
 from onnx_eta.reporting.terminal import one_line
 from onnx_eta.reporting.warnings import labelled_warnings
 
@@ -33,32 +34,32 @@ def predict(
     models: Models,
     request: dict[str, Any],
     breakdown: Annotated[
-        bool, Option("--breakdown", help="Show the time of each layer and operator.")
+        bool,
+        Option("--breakdown", help="Show the time of each layer and operator, and the parts of the memory."),
     ] = False,
     top: Annotated[int, Option(min=0, help="How many of the heaviest layers to show.")] = 10,
     json: Json = False,
     csv: Csv = False,
     markdown: Markdown = False,
+    brief: Annotated[
+        bool, Option("--brief", help="Show only five columns, as for a comment on a pull request.")
+    ] = False,
 ) -> None:
     """Predict how long a model takes, without running it.
 
-    There is a row for each model, machine, thread count and size. Exits 1 if a row misses --budget-ms or
+    There is a row for each model, machine, thread count and size. Exits 1 if a row misses a budget or
     --max-slowdown, 2 for bad input, and 3 if the estimate leaves out too much work to tell.
     """
     require_one_format(json, csv, markdown)
     require_one_format(csv, breakdown)
+    require_one_format(json or csv or breakdown, brief)
     comparison = onnx_eta.compare(models, breakdown=breakdown, **request)
     if comparison.predictions and (json or csv):
         output.print_json(comparison.predictions) if json else print(comparison_csv(comparison.predictions))
         output.complain("result", conclusions(comparison))
-    elif comparison.predictions and markdown:
-        parts = [*_parts(comparison, top), *_for_a_reviewer(comparison)]
-        print(
-            "\n\n".join(markdown_text(each) if isinstance(each, str) else each.markdown() for each in parts)
-        )
     elif comparison.predictions:
-        parts = _parts(comparison, top)
-        print("\n\n".join(one_line(each) if isinstance(each, str) else each.text() for each in parts))
+        parts = _parts(comparison, top, brief) + _for_a_reviewer(comparison) * markdown
+        print(as_text(parts, markdown=markdown))
     _finish(comparison)
 
 
@@ -83,10 +84,13 @@ def report(
     _finish(comparison)
 
 
-def _parts(comparison: Comparison, top: int) -> list[str | Table]:
+def _parts(comparison: Comparison, top: int, brief: bool) -> list[str | Table]:
     rows = comparison.predictions
-    parts: list[str | Table] = [comparison_table(rows), *conclusions(comparison)]
-    if growth := growth_table(rows, top):
+    parts: list[str | Table] = [
+        (summary_table if brief else comparison_table)(rows),
+        *conclusions(comparison),
+    ]
+    if growth := growth_table(rows, top, brief=brief):
         parts.append(growth)
     names = short_names(each.model for each in rows)
     for each in rows:
@@ -95,7 +99,7 @@ def _parts(comparison: Comparison, top: int) -> list[str | Table]:
     return parts
 
 
-def _for_a_reviewer(comparison: Comparison) -> list[str]:
+def _for_a_reviewer(comparison: Comparison) -> list[str | Table]:
     """What goes to stderr too, since a pull request shows only the Markdown."""
     return [
         *(f"Warning: {each}" for each in labelled_warnings(_unsaid(comparison))),

@@ -86,3 +86,23 @@ OF_KERNELS = {
     "runs": "How often it runs in one inference.",
     "traced_us": "Measured: its time in ONNX Runtime's profiler, in microseconds.",
 }
+OF_FOOTPRINTS = {
+    "name": "The generated network.",
+    "cpu": "The microarchitecture that loaded it.",
+    "recording": "The visit to a host in which it was loaded.",
+    "inside": "The MB of weights in the file itself.",
+    "mapped": "The MB of weights in files of external data.",
+    "kept": "The MB of weights that the kernels use as they are.",
+    "repacked": "The MB of weights that the kernels copy into a layout of their own.",
+    "rewritten": "The MB of weights that the optimisation makes anew.",
+    "largest_copied": "The MB of the largest weight that is repacked or rewritten.",
+    "listed": "The MB of numbers in long attributes, such as a forest's.",
+    "inputs": "The MB of its inputs.",
+    "live": "The MB of activations and scratch space at a run's peak.",
+    "arena": "The MB of ONNX Runtime's arena that its runs touch.",
+    "nodes": "The nodes in its file.",
+    "kernels": "The nodes that the optimisation leaves.",
+    "slowness": "How much longer this recording's host took to load a network than the usual one.",
+    "loaded_memory_mb": "Measured: the most that the process held before the first run, in MB.",
+    **{name: f"Measured: {target}." for name, target in targets.OF_A_PROCESS.items()},
+}

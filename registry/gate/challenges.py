@@ -16,10 +16,12 @@ from onnx_eta.registry.gate.rules import Verdict
 from onnx_eta.registry.versions.artifacts import VALIDATION_ROWS_FILE
 from onnx_eta.registry.versions.model_version import ModelVersion
 from onnx_eta.registry.versions.registry import Registry
+from onnx_eta.targets import OF_A_PROCESS
 
 # A refit is rarely further than this from a run that it was trained on.
 _RECALLED_WITHIN = 0.25
 _FEWEST_RECALLED = 0.1
+_MOST_MEDIAN_ERROR = 0.35
 _CPU_AND_THREADS = ["machine", "num_cores"]
 
 _PredictNetworks = Callable[[CalibratedFile, pd.DataFrame], list[float]]
@@ -59,6 +61,22 @@ def check_catalog(registry: Registry, challenger: CatalogChallenger) -> Verdict:
 def check_calibrated(registry: Registry, own: pd.DataFrame, predict: _PredictNetworks) -> Verdict:
     """`own` has the challenger's validation rows, and `predict` gives the champion's answers for some."""
     return _against_champion(registry, lambda champion: _against_calibrated(registry, champion, own, predict))
+
+
+def check_footprint(registry: Registry, own: pd.DataFrame) -> Verdict:
+    """On the networks that both were validated on."""
+
+    def compare(champion: ModelVersion) -> Verdict:
+        earlier = _validation_rows(registry, champion)
+        shared = earlier.index.intersection(own.index)
+        return rules.decide(
+            champion.version, list(rules.compare(earlier.loc[shared], own.loc[shared], list(OF_A_PROCESS)))
+        )
+
+    for target in OF_A_PROCESS:
+        if (error := rules.errors_of(own, target).median()) > _MOST_MEDIAN_ERROR:
+            return Verdict(False, f"It misses the {target} of unseen networks by {error:.0%} in the median.")
+    return _against_champion(registry, compare)
 
 
 def _against_catalog(registry: Registry, champion: ModelVersion, challenger: CatalogChallenger) -> Verdict:

@@ -62,7 +62,7 @@ def comparisons_in(tags: Mapping[str, str]) -> list[GateCheck]:
 
 
 def errors_of(rows: pd.DataFrame, target: str) -> "pd.Series[float]":
-    metric = targets.BY_NAME[target].metric
+    metric = targets.ALL[target].metric
     return pd.Series(capped_errors(rows[f"predicted_{target}"], rows[target], metric), rows.index)
 
 
@@ -94,7 +94,7 @@ def compare_with_record(
 def _comparison(
     target: str, split: str, machine: str, architectures: int, old: float, new: float, extra: float = 0
 ) -> GateCheck:
-    tolerance = _LENIENCE[split] * targets.BY_NAME[target].metric.tolerance
+    tolerance = _LENIENCE[split] * targets.ALL[target].metric.tolerance
     limit = old + tolerance + extra + (old + _CHANCE) / math.sqrt(architectures)
     figures = (round(float(each), 4) for each in (old, new, limit))
     return GateCheck(target, split, machine, architectures, *figures)

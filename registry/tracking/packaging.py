@@ -17,6 +17,7 @@ from mlflow.models import Model, infer_signature
 from onnx_eta.columns import ESTIMATES, UNFAMILIARITY_FLAGS
 from onnx_eta.hardware.profile_files import write_profile
 from onnx_eta.hardware.profiles import MachineProfile
+from onnx_eta.inference.predictor import Subject
 from onnx_eta.registry.serving.requests import signature
 from onnx_eta.registry.tracking.runs import Run
 from onnx_eta.registry.versions.artifacts import PREDICTOR_FILE, PROFILE_FILE, VALIDATION_ROWS_FILE
@@ -53,23 +54,23 @@ def log_predictor(
     model: onnx.ModelProto,
     example: pd.DataFrame,
     validation_rows: pd.DataFrame | None = None,
-    machine: MachineProfile | None = None,
+    subject: Subject = None,
 ) -> LoggedModel:
-    """With a `machine`, it is a calibrated one."""
+    kind = "calibrated" if isinstance(subject, MachineProfile) else subject or "fixed"
     client, logged = run.client, run.create_model(name)
     outputs = [output.name for output in model.graph.output if output.name in ESTIMATES]
     with tempfile.TemporaryDirectory() as files, tempfile.TemporaryDirectory() as package:
         onnx.save(model, Path(files, PREDICTOR_FILE))
         if validation_rows is not None:
             validation_rows.to_parquet(Path(files, VALIDATION_ROWS_FILE))
-        if machine:
-            write_profile(machine, Path(files, PROFILE_FILE))
+        if isinstance(subject, MachineProfile):
+            write_profile(subject, Path(files, PROFILE_FILE))
         mlflow.pyfunc.save_model(
             package,
             mlflow_model=Model(logged.artifact_location, run.id, model_id=logged.model_id),
-            python_model=str(_HERE / ("calibrated_model.py" if machine else "fixed_model.py")),
+            python_model=str(_HERE / f"{kind}_model.py"),
             artifacts={file.stem: str(file) for file in Path(files).iterdir()},
-            signature=infer_signature(example) if machine else signature(outputs),
+            signature=infer_signature(example) if subject else signature(outputs),
             input_example=example,
             pip_requirements=_requirements(),
         )

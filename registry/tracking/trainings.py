@@ -8,6 +8,7 @@ from mlflow.entities import LoggedModel
 from onnx_eta.hardware.profiles import MachineProfile
 from onnx_eta.home import Home, scratch_folder
 from onnx_eta.inference.catalog.exported import stamp
+from onnx_eta.inference.predictor import Subject
 from onnx_eta.registry.backend.connection import connect, explaining_failures, logging_to
 from onnx_eta.registry.backend.experiment import open_experiment
 from onnx_eta.registry.tracking.descriptions import describe_candidate, describe_training
@@ -22,14 +23,11 @@ from onnx_eta.reporting import plots
 __all__ = ["CandidateRecord", "TableRecord", "TrainingRecord", "record_training", "record_unregistered"]
 
 
-def record_training(home: Home, training: TrainingRecord, machine: MachineProfile | None = None) -> int:
-    """Log a training and register what it made. Gives the new version, which is not yet the champion.
-
-    With a `machine`, it is that one's calibrated predictor.
-    """
+def record_training(home: Home, training: TrainingRecord, subject: Subject = None) -> int:
+    """Log a training and register what it made. Gives the new version, which is not yet the champion."""
     example, gate = training.example, training.gate
     assert example is not None and gate is not None, "a version needs an example and a verdict"
-    registry = Registry(home, machine)
+    registry = Registry(home, subject)
     title, predictor = registry.name.removeprefix("onnx-eta-"), stamp(training.predictor, name=registry.name)
 
     def register(run: Run, name: str, model: LoggedModel, tags: Mapping[str, str]) -> int:
@@ -41,15 +39,16 @@ def record_training(home: Home, training: TrainingRecord, machine: MachineProfil
         for candidate in training.candidates:
             with parent.child(_details_of(candidate, training)) as child:
                 _log_plots(child, candidate)
-                if candidate.won and not machine:
+                if candidate.won and not subject:
                     target = candidate.target
                     model = log_predictor(child, target, only_target(predictor, target), example)
                     register(child, f"{CATALOG}-{target}", model, child.details.tags)
                 else:
                     child.log_results()
-        model = log_predictor(parent, "predictor", predictor, example, gate.rows, machine)
+        model = log_predictor(parent, "predictor", predictor, example, gate.rows, subject)
         # One write makes the version with its verdict, so that no kill leaves one without.
-        tags = training.origin | gate.verdict.tags | ({KIND: machine.kind} if machine else {})
+        kind = {KIND: subject.kind} if isinstance(subject, MachineProfile) else {}
+        tags = training.origin | gate.verdict.tags | kind
         version = register(parent, registry.name, model, tags)
         parent.client.update_run(parent.id, name=f"{title} version {version}")
     return version

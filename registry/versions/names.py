@@ -2,6 +2,7 @@
 
 CATALOG = "onnx-eta-catalog"
 CALIBRATED = "onnx-eta-calibrated-"
+FOOTPRINT = "onnx-eta-footprint"
 CHAMPION = "champion"
 # A version's tags: that it has been the champion, which one it took over from, and what it was calibrated on.
 PROMOTED, REPLACED, KIND = "promoted", "replaced", "machine_kind"
@@ -23,6 +24,11 @@ def description_of(name: str) -> str | None:
         return (
             f"The part of {CATALOG} that predicts {name.removeprefix(f'{CATALOG}-')}, for use on its own. "
             f"Each training adds its winner here, whatever the release gate says. onnx-eta uses {CATALOG}."
+        )
+    if name == FOOTPRINT:
+        return (
+            "Predicts an ONNX model's peak memory and load time, from its weights and its tensors' "
+            f"lifetimes. `make footprint` trains it on the bank. {_IN_USE}"
         )
     if name.startswith(CALIBRATED):
         return (

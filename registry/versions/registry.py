@@ -10,17 +10,26 @@ from filelock import FileLock
 from mlflow.entities.model_registry import ModelVersion as Registered
 from mlflow.exceptions import MlflowException
 
-from onnx_eta.columns import TARGETS
+from onnx_eta import targets
 from onnx_eta.errors import InputError, NoChampionError, how_to_register
 from onnx_eta.hardware.profiles import MachineProfile
 from onnx_eta.home import Home, written_atomically
 from onnx_eta.inference.catalog.exported import open_predictor, stamp
+from onnx_eta.inference.predictor import Subject
 from onnx_eta.registry.backend.connection import connect, explaining_failures, unless_it_exists
 from onnx_eta.registry.gate.rules import REFUSED, comparisons_in
 from onnx_eta.registry.versions.artifacts import PREDICTOR_FILE, PRUNED, fetched
 from onnx_eta.registry.versions.labels import describe_model, link_to_logged_model
 from onnx_eta.registry.versions.model_version import ModelVersion
-from onnx_eta.registry.versions.names import CALIBRATED, CATALOG, CHAMPION, KIND, PROMOTED, REPLACED
+from onnx_eta.registry.versions.names import (
+    CALIBRATED,
+    CATALOG,
+    CHAMPION,
+    FOOTPRINT,
+    KIND,
+    PROMOTED,
+    REPLACED,
+)
 
 __all__ = ["CATALOG", "Registry"]
 
@@ -28,13 +37,19 @@ __all__ = ["CATALOG", "Registry"]
 class Registry:
     """The alias says who is the champion. The home has a copy, where a prediction finds it without MLflow."""
 
-    def __init__(self, home: Home, machine: MachineProfile | None = None) -> None:
-        """Of a machine's calibrated predictor, or else of the catalog."""
+    def __init__(self, home: Home, subject: Subject = None) -> None:
+        machine = subject if isinstance(subject, MachineProfile) else None
         self.home, self.client = home, connect(home)
         self.name = f"{CALIBRATED}{machine.name}" if machine else CATALOG
         self._kind = machine.kind if machine else None
         self._remedy = how_to_register(calibrated=machine is not None)
         self._copy = home.calibrated(machine.kind) if machine else home.champion
+        if subject == "footprint":
+            self.name, self._copy, self._remedy = (
+                FOOTPRINT,
+                home.footprint,
+                "Run `make footprint` in a clone.",
+            )
         self._unfinished = self._copy.with_name(f".{self._copy.stem}.promoting")
         if self._unfinished.exists():
             # If it can't be finished now, the old copy still loads, and the mark stays for the next try.
@@ -123,7 +138,7 @@ class Registry:
             created=datetime.fromtimestamp(found.creation_timestamp // 1000, UTC),
             rows=int(run.params["rows"]),
             data_digest=run.params["data_digest"],
-            winners={target: run.params[f"{target}_winner"] for target in TARGETS},
+            winners={target: won for target in targets.ALL if (won := run.params.get(f"{target}_winner"))},
             metrics=dict(sorted(run.metrics.items())),
             code_version=run.params["code_version"],
             gate=found.tags.get("gate"),

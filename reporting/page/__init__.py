@@ -16,7 +16,7 @@ from onnx_eta.inference.generation.speeds import Speeds
 from onnx_eta.inference.results.breakdown import Peak, TimeSpent
 from onnx_eta.inference.results.predictions import Comparison, Prediction
 from onnx_eta.reporting import comparisons
-from onnx_eta.reporting.breakdowns import generation_tables, layer_name, shapes_of
+from onnx_eta.reporting.breakdowns import generation_tables, layer_name, memory_tables, shapes_of
 from onnx_eta.reporting.conclusions import conclusions
 from onnx_eta.reporting.formats import Table
 from onnx_eta.reporting.page.charts import Roofline, SpeedChart, time_axis
@@ -69,6 +69,11 @@ class Section:
     @property
     def tables(self) -> list[Table]:
         return generation_tables(self.prediction.breakdown) if self.prediction.breakdown else []
+
+    @property
+    def memory(self) -> list[Table]:
+        breakdown = self.prediction.breakdown
+        return memory_tables(breakdown.memory, _HEAVIEST) if breakdown and breakdown.memory else []
 
     @property
     def roofline(self) -> Roofline:

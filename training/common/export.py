@@ -12,7 +12,7 @@ import onnx
 import torch
 from onnx import helper
 
-from onnx_eta.hardware.profiles import MachineProfile
+from onnx_eta.inference.predictor import Subject
 
 PARITY_TOLERANCE = 1e-3
 _OPSET = 19  # the first whose Equal compares strings
@@ -25,8 +25,7 @@ class Export:
     parity: float
     """The largest relative difference from the trained models, over the validation rows."""
     provenance: Mapping[str, str | int]
-    machine: MachineProfile | None = None
-    """The one that it predicts for, if it knows only one."""
+    subject: Subject = None
 
     @property
     def fault(self) -> str | None:

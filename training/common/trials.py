@@ -51,7 +51,7 @@ class Trial(Generic[F]):
     @property
     def error(self) -> float:
         """The selection error: the target's metric, with the splits weighted."""
-        metric, splits = targets.BY_NAME[self.candidate.target].metric, list(self.predicted)
+        metric, splits = targets.ALL[self.candidate.target].metric, list(self.predicted)
         means = [capped_errors(self.predicted[each], self.measured[each], metric).mean() for each in splits]
         return float(np.average(means, weights=[SPLIT_WEIGHTS[each] for each in splits]))
 

@@ -171,6 +171,30 @@ def decoder(net: Network) -> None:
     net.keep(dense(x, net.between(1000, max(min(2e7 if is_packed else 8e6, 5e8 / length) / width, 1001), 64)))
 
 
+def whole_language_model(net: Network) -> None:
+    """With a real one's depth and vocabulary. It is too large to time kernel by kernel."""
+    heads, packing, is_packed = _heads(net), _usual_packing(net), net.chance(0.65)
+    width, narrow, net.open_axes = net.between(512, 2048, 128), heads.cached * heads.size, ()
+    inner, most_weights = rounded(width * net.pick(2.7, 4), 64), net.between(4e7, 5e8 if is_packed else 2e8)
+    length, past, room = _step(net, 2e10 / most_weights, min(2048, 5e5 / narrow))
+    words = rounded(np.clip(net.between(3e4, 1.5e5), 1, most_weights / 3 / width), 64)
+
+    def dense(x: Value, size: int) -> Value:
+        return (
+            _packed_product(net, x, size, packing) if is_packed else layers.linear(net, x, size, bias=False)
+        )
+
+    ids = fresh_input(net, 1, length, dtype=TensorProto.INT64)
+    x = net.node("Gather", net.weight(words, width, spread=1), ids, shape=(1, length, width))
+    while net.weight_count < most_weights and len(net.shapes) < 64:
+        operands = [dense(layers.layer_norm(net, x), heads.number * heads.size + 2 * narrow), ABSENT, ABSENT]
+        x = net.node("Add", x, dense(_grouped_attention(net, operands, heads, past, room), width))
+        y = layers.layer_norm(net, x)
+        gated = net.node("Mul", layers.activate(net, dense(y, inner), "Swish"), dense(y, inner))
+        x = net.node("Add", x, dense(gated, width))
+    net.keep(dense(x, words))
+
+
 def long_prompts(net: Network) -> None:
     """Attention over thousands of tokens at once. Its time is the same for each head, so a few will do."""
     length, size, group = net.between(192, 4096), net.pick(64, 64, 64, 80, 96, 128, 128), net.pick(1, 2, 3, 4)

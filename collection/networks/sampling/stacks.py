@@ -38,6 +38,18 @@ def lstm_stacks(net: Network) -> None:
     recurrent_stacks(net, "LSTM")
 
 
+def whole_transformer(net: Network) -> None:
+    """With a real one's depth and vocabulary. It is too large to time kernel by kernel."""
+    width, batch = net.pick(256, 384, 512, 768, 768, 1024), net.pick(1, 1, net.between(2, 8))
+    ids = fresh_input(net, batch, net.between(8, 512 / batch), dtype=TensorProto.INT64)
+    table = net.weight(net.pick(1000, net.between(2e4, 6e4)), width, spread=1)
+    x, net.quantised = net.node("Gather", table, ids, shape=(*ids.shape, width)), net.chance(0.3)
+    for _ in range(net.between(4, 24 if width < 768 else 12)):
+        x = layers.layer_norm(net, net.node("Add", x, tokens.attention(net, x, 64, 0, may_fuse=False)))
+        x = layers.layer_norm(net, net.node("Add", x, tokens.feed_forward(net, x)))
+    net.keep(x)
+
+
 def small_transformer(net: Network) -> None:
     head = net.pick(16, 32, 32, 64, 64)
     width, batch = net.between(64, 768, head), net.pick(1, 1, 1, net.between(2, 8))

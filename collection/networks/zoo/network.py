@@ -4,6 +4,7 @@ import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cache
+from pathlib import Path
 from typing import Any, TypeVar
 
 import numpy as np
@@ -34,6 +35,7 @@ class Network:
         """Of the domains other than the standard one, where it is not 1."""
         self.shared_buffers: dict[str, str] = {}
         """The outputs that are written over an input, each with that input."""
+        self.has_external_data = False
         self.conversion: Callable[[onnx.ModelProto], onnx.ModelProto] = lambda model: model
         self._nodes: list[onnx.NodeProto] = []
         self._inputs: list[onnx.ValueInfoProto] = []
@@ -112,6 +114,11 @@ class Network:
                 raw_data=array.tobytes(),
             )
         return self.conversion(model)
+
+    def save(self, path: Path) -> None:
+        data = path.with_suffix(".data")
+        data.unlink(missing_ok=True)  # onnx would append to it
+        onnx.save(self.model(), path, save_as_external_data=self.has_external_data, location=data.name)
 
 
 def rounded(number: float, multiple: int = 8) -> int:

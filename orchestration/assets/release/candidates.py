@@ -49,7 +49,7 @@ def winner_asset(kind: PredictorKind, target: str) -> dg.AssetsDefinition:
     @dg.asset(
         name=kind.winner_keys[target],
         description=f"The winning candidate of {kind.title} for {_told(target)}.\n\n"
-        f"It has the lowest *selection error*: the {targets.BY_NAME[target].metric} on validation rows, "
+        f"It has the lowest *selection error*: the {targets.ALL[target].metric} on validation rows, "
         "where unseen architectures weigh three times as much as known ones. A baseline can't win.",
         ins=inputs(*keys),
         dagster_type=_TRIAL,
@@ -79,7 +79,7 @@ def winner_asset(kind: PredictorKind, target: str) -> dg.AssetsDefinition:
 
 
 def _told(target: str) -> str:
-    return f"`{target}`: {targets.BY_NAME[target]}"
+    return f"`{target}`: {targets.ALL[target]}"
 
 
 def _figures(trial: Trial[Any]) -> dict[str, float]:

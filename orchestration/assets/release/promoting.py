@@ -56,7 +56,7 @@ def verdict_asset(kind: PredictorKind) -> dg.AssetsDefinition:
         home: dg.ResourceParam[Home], store: dg.ResourceParam[RunStore], **upstream: Any
     ) -> dg.Output[GateResult]:
         export, winners = upstream[kind.keys.export], kind.winners(upstream)
-        registry = Registry(home, export.machine)
+        registry = Registry(home, export.subject)
         result = call(kind.gate, upstream, export=export, winners=winners, registry=registry, store=store)
         if export.fault:
             result = replace(result, verdict=Verdict(False, export.fault))
@@ -99,9 +99,9 @@ def version_asset(kind: PredictorKind) -> dg.AssetsDefinition:
             started=min(each.started for trials in rivals for each in trials),
             dagster_url=run_url(context.run.run_id),
         )
-        number = record_training(home, record, export.machine)
+        number = record_training(home, record, export.subject)
         told: dict[str, Any] = {"trained on": table.description, "winners": bullets(map(why_it_won, rivals))}
-        return dg.Output(number, metadata=_linked(Registry(home, export.machine), number) | told)
+        return dg.Output(number, metadata=_linked(Registry(home, export.subject), number) | told)
 
     return version
 
@@ -119,7 +119,7 @@ def champion_asset(kind: PredictorKind) -> dg.AssetsDefinition:
         partitions_def=kind.partitions,
     )
     def champion(home: dg.ResourceParam[Home], **upstream: Any) -> Iterator[dg.MaterializeResult[None]]:
-        registry = Registry(home, upstream[kind.keys.export].machine)
+        registry = Registry(home, upstream[kind.keys.export].subject)
         yield promote_unless_refused(registry, upstream[kind.keys.version])
 
     return champion

@@ -1,0 +1,125 @@
+"""Run one worker and two for real under open-loop load, beside what the queue's simulation says.
+
+    python benchmarks/real_model_set.py
+    python -m benchmarks.decisions.plans [--seconds 20]
+
+The workers are processes with one thread each, and share one queue. The arrivals are Poisson, and are fixed
+beforehand: a free worker takes the oldest request, or waits for the next. So no process has to send them,
+and a request's latency counts from when it was due. The simulation gets either the service times that were
+measured alone, or the predicted ones. In both, the slowdown beside another worker is the bank's.
+"""
+
+import argparse
+import multiprocessing
+import time
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import onnxruntime
+
+from onnx_eta.collection.bank.real_models import listed_cases
+from onnx_eta.collection.timing.cases import prepare
+from onnx_eta.collection.timing.inputs.feeds import make_arrays
+from onnx_eta.features.graph.shapes.bindings import Bindings
+from onnx_eta.features.sources.folders import exports_in
+from onnx_eta.inference.grid import Grid
+from onnx_eta.inference.planning.mixes import Mix
+from onnx_eta.inference.planning.queues import latencies_ms
+from onnx_eta.inference.planning.search import Demand, Search
+from onnx_eta.reporting.terminal import significant, table
+
+TOKENS = ["input_ids", "attention_mask", "token_type_ids"]
+# Both are of sealed families.
+MIXES = {
+    "minilm": {name: {(1, 16): 0.7, (1, 128): 0.3} for name in TOKENS},
+    "ch_ppocr_mobile_v2.0_cls_mobile": {"x": {(1, 3, 48, 192): 0.5, (1, 3, 48, 960): 0.5}},
+}
+LOADS = (0.3, 0.6, 0.85)
+
+
+def serve(path, feeds, due, kinds, taken, ready, began, ended):
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = 1
+    session, arrays = onnxruntime.InferenceSession(path, options), [make_arrays(each, None) for each in feeds]
+    for each in arrays * 5:
+        session.run(None, each)
+    ready.wait()
+    zero = time.perf_counter()
+    while True:
+        with taken.get_lock():
+            index, taken.value = taken.value, taken.value + 1
+        if index >= len(due):
+            return
+        time.sleep(max(due[index] - (time.perf_counter() - zero), 0))
+        began[index] = time.perf_counter() - zero
+        session.run(None, arrays[kinds[index]])
+        ended[index] = time.perf_counter() - zero
+
+
+def run(path, feeds, shares, workers, rate, requests):
+    """Each request's kind, service time and latency. Without a rate, all are due at once."""
+    random, spawning = np.random.default_rng(1), multiprocessing.get_context("spawn")
+    due = random.exponential(1 / rate, requests).cumsum() if rate else np.zeros(requests)
+    kinds = random.choice(len(shares), requests, p=shares)
+    began, ended = (spawning.RawArray("d", requests) for _ in range(2))
+    shared = path, feeds, due, kinds, spawning.Value("i", 0), spawning.Barrier(workers), began, ended
+    processes = [spawning.Process(target=serve, args=shared) for _ in range(workers)]
+    for each in processes:
+        each.start()
+    for each in processes:
+        each.join()
+    return kinds, 1e3 * (np.array(ended) - began), 1e3 * (np.array(ended) - due)
+
+
+def rows_of(name, seconds):
+    path = Path(next(case["path"] for case in listed_cases([1]) if case["model"] == name))
+    mix = Mix.of(MIXES[name], None, None, None)
+    grid = Grid([path], mix.settings | {"threads": 1}, by_cpu=True)
+    cases = list(grid.cases(exports_in(path)[0], breakdown=False))
+    shares, feeds = (
+        mix.shares_of(cases),
+        [dict(prepare(name, path, Bindings(each.given.shapes)).feeds) for each in cases],
+    )
+    search = Search(grid, cases, shares, Demand(1, 1, [1], False, None))
+    for workers in (1, 2):
+        predicted = search.service(0, 1, workers)
+        kinds, alone_ms, _ = run(
+            path, feeds, shares, 1, None, round(seconds / 3 * search.service(0, 1, 1).capacity)
+        )
+        means = np.array([alone_ms[kinds == kind].mean() for kind in range(len(shares))])
+        measured = replace(predicted, run_ms=means[:, None], spread=float((alone_ms / means[kinds]).std()))
+        kinds, service_ms, _ = run(path, feeds, shares, workers, None, round(seconds / 3 * measured.capacity))
+        capacity = (
+            1e3 * workers / sum(share * service_ms[kinds == kind].mean() for kind, share in enumerate(shares))
+        )
+        yield [
+            name,
+            workers,
+            "capacity a second",
+            significant(capacity),
+            *(f"{each.capacity / capacity:.2f}" for each in (measured, predicted)),
+        ]
+        for load in LOADS:
+            rate = load * capacity
+            p99 = np.percentile(run(path, feeds, shares, workers, rate, round(seconds * rate))[2], 99)
+            ratios = (np.percentile(latencies_ms(each, rate), 99) / p99 for each in (measured, predicted))
+            yield [
+                name,
+                workers,
+                f"p99 ms at {load:.0%}",
+                significant(p99),
+                *(f"{each:.2f}" for each in ratios),
+            ]
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("--seconds", type=float, default=20, help="of each load")
+    seconds = parser.parse_args().seconds
+    header = ["model", "workers", "figure", "real", "from measured times / real", "from predicted / real"]
+    print(table(header, [row for name in MIXES for row in rows_of(name, seconds)], text_columns=3))
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,131 @@
+"""Edit a model's outermost graph, node by node. Its large weights may lack their data."""
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import cached_property
+from itertools import count
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import numpy.typing as npt
+import onnx
+from onnx import NodeProto, TensorProto, helper, numpy_helper
+
+from onnx_eta.features.graph.ir import Tensor
+from onnx_eta.features.graph.reading.blocks import opsets_of, read_blocks
+from onnx_eta.features.graph.shapes.annotations import Annotations
+from onnx_eta.features.graph.shapes.bindings import Bindings, bind_inputs
+from onnx_eta.features.graph.shapes.resolving import Resolver
+from onnx_eta.features.per_operator.optimising.protos import (
+    graphs_in,
+    import_domain,
+    names_read,
+    reads_in,
+    remove,
+    without_data,
+)
+
+MICROSOFT = "com.microsoft"
+_AXES_AS_INPUT = 13  # since this opset
+
+
+class Editor:
+    def __init__(self, model: onnx.ModelProto, folder: Path, bindings: Bindings) -> None:
+        self.model, self.graph, self.folder, self.bindings = model, model.graph, folder, bindings
+        self._added: list[NodeProto] = []
+        graphs = list(graphs_in(model.graph))
+        taken = {name for graph in graphs for node in graph.node for name in (*node.input, *node.output)}
+        self._names = (name for number in count() if (name := f"changed_{number}") not in taken)
+        if model.ir_version < 4:  # which would want each new constant among the inputs
+            stored = {each.name for each in self.graph.initializer}
+            remove(self.graph.input, lambda info: info.name in stored)
+            model.ir_version = 4
+
+    @cached_property
+    def tensors(self) -> Mapping[str, Tensor]:
+        """Their types and shapes, as they were when this was first asked for."""
+        bound = bind_inputs(self.graph, self.bindings)
+        resolver = Resolver(
+            Annotations(bound.dims, bound.resized), assuming=True, decided=self.bindings.decided
+        )
+        resolver.resolve(read_blocks(self.model, self.folder), bound.inputs)
+        return resolver.named
+
+    @cached_property
+    def stored(self) -> dict[str, TensorProto]:
+        return {each.name: each for each in self.graph.initializer}
+
+    def float_weight(self, name: str) -> TensorProto | None:
+        weight = self.stored.get(name)
+        return weight if weight and weight.data_type == TensorProto.FLOAT else None
+
+    def new_name(self) -> str:
+        return next(self._names)
+
+    def constant(self, value: npt.ArrayLike, dtype: str = "int64") -> str:
+        self.graph.initializer.append(
+            numpy_helper.from_array(np.array(value, dtype), name := self.new_name())
+        )
+        return name
+
+    def hollow(self, like: TensorProto, dtype: int, dims: Iterable[int]) -> str:
+        """A weight without data, which is stored where `like` is."""
+        weight = without_data(self.new_name(), dtype, dims)
+        weight.data_location = like.data_location
+        weight.external_data.extend(like.external_data)
+        self.graph.initializer.append(weight)
+        return weight.name
+
+    def add(self, op: str, *inputs: str, into: str = "", **attributes: Any) -> str:
+        return self.add_node(op, inputs, [into or self.new_name()], **attributes)[0]
+
+    def add_node(
+        self, op: str, inputs: Sequence[str], outputs: Sequence[str], **attributes: Any
+    ) -> Sequence[str]:
+        if attributes.get("domain"):
+            import_domain(self.model, attributes["domain"])
+        self._added.append(helper.make_node(op, inputs, outputs, self.new_name(), **attributes))
+        return outputs
+
+    def add_copy(self, node: NodeProto) -> NodeProto:
+        self._added.append(NodeProto.FromString(node.SerializeToString()))
+        return self._added[-1]
+
+    def along(self, op: str, tensor: str, axes: Sequence[int]) -> str:
+        """A Squeeze or an Unsqueeze."""
+        if not axes:
+            return tensor
+        if opsets_of(self.model)["ai.onnx"] < _AXES_AS_INPUT:
+            return self.add(op, tensor, axes=axes)
+        return self.add(op, tensor, self.constant(axes))
+
+    def replace_nodes(self, replace: Callable[[NodeProto], bool]) -> bool:
+        """`replace` says whether it has added nodes in place of this one. Gives whether it ever did."""
+        changed = False
+        for node in self.graph.node:
+            if replace(node):
+                changed = True
+            else:
+                self.add_copy(node)
+        nodes, self._added = self._added, []
+        self.graph.ClearField("node")
+        self.graph.node.extend(_needed(nodes, {info.name for info in self.graph.output}))
+        self.drop_unused_weights()
+        return changed
+
+    def drop_unused_weights(self) -> None:
+        reads = reads_in(self.graph)
+        unused = {each.name for each in self.graph.initializer if not reads[each.name]}
+        for listed in (self.graph.initializer, self.graph.input):
+            remove(listed, lambda each: each.name in unused)
+        self.__dict__.pop("stored", None)
+
+
+def _needed(nodes: Sequence[NodeProto], results: set[str]) -> list[NodeProto]:
+    makers = {name: node for node in nodes for name in node.output if name}
+    pending, needed = list(results), set[int]()
+    while pending:
+        if (node := makers.get(pending.pop())) and id(node) not in needed:
+            needed.add(id(node))
+            pending += names_read(node)
+    return [node for node in nodes if id(node) in needed]

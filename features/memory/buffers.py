@@ -1,0 +1,111 @@
+"""The buffers of one run, each with the kernels between which it is needed."""
+
+from collections import defaultdict
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, replace
+from itertools import accumulate
+from math import prod
+
+from onnx_eta.features.graph.ir import Node, Tensor
+
+_VIEWS = {"Reshape", "Flatten", "Squeeze", "Unsqueeze", "Identity", "Dropout"}
+# The operand that each may write its result over, if nothing else needs that.
+_IN_PLACE = dict.fromkeys(
+    [
+        "Relu",
+        "LeakyRelu",
+        "Elu",
+        "Selu",
+        "Clip",
+        "Sigmoid",
+        "HardSigmoid",
+        "Tanh",
+        "Softplus",
+        "Gelu",
+        "Cast",
+    ],
+    0,
+) | {"com.microsoft.nchwc::Conv": 3, "ScatterND": 0, "ScatterElements": 0}
+_FLOAT_BYTES = 4
+
+
+@dataclass
+class Buffer:
+    name: str
+    """Of the first tensor in it."""
+    bytes: int
+    first: int
+    last: int
+    """The places of the kernels that write it first and read it last."""
+    shape: tuple[int, ...] | None = None
+    """None for a kernel's scratch space."""
+    is_output: bool = False
+
+
+def buffers_of(nodes: Sequence[Node], in_inputs: Collection[str] = ()) -> list[Buffer]:
+    """The outputs `in_inputs` are written into the caller's own buffers, as a shared cache is."""
+    last_read = {tensor: place for place, node in enumerate(nodes) for tensor in node.inputs}
+    buffers, holding = list[Buffer](), dict[Tensor, Buffer]()
+    for place, node in enumerate(nodes):
+        for tensor in (each for each in node.outputs if each.name not in in_inputs):
+            last = len(nodes) if tensor.pinned else last_read.get(tensor, place)
+            size, is_first = round(tensor.assumed_bytes), tensor is node.output and not tensor.pinned
+            taken = holding.get(node.operand(_IN_PLACE.get(node.op, 0))) if is_first else None
+            if is_first and node.op in _VIEWS:
+                if not taken:
+                    continue  # of an input or a weight
+            elif not (taken and node.op in _IN_PLACE and (taken.last, taken.bytes) == (place, size)):
+                buffers.append(
+                    taken := Buffer(tensor.name, size, place, last, tensor.assumed_dims, tensor.pinned)
+                )
+            taken.last, holding[tensor] = max(taken.last, last), taken
+        if scratch := _scratch_bytes(node):
+            buffers.append(Buffer(f"scratch space of {node.name}", scratch, place, place))
+    return [each for each in buffers if each.bytes]
+
+
+def live_at_the_peak(buffers: Sequence[Buffer]) -> list[Buffer]:
+    """The largest first."""
+    changes = [0] * (max((each.last for each in buffers), default=0) + 2)
+    for each in buffers:
+        changes[each.first] += each.bytes
+        changes[each.last + 1] -= each.bytes
+    totals = list(accumulate(changes))
+    peak = totals.index(max(totals))
+    return sorted((each for each in buffers if each.first <= peak <= each.last), key=lambda each: -each.bytes)
+
+
+def with_reuse(buffers: Sequence[Buffer]) -> list[Buffer]:
+    """ONNX Runtime's planner keeps a buffer for a later tensor, if it can see that the shapes are equal."""
+    kept, by_shape = list[Buffer](), defaultdict[object, list[Buffer]](list)
+    for buffer in buffers:
+        alike = by_shape[buffer.shape, buffer.bytes] if buffer.shape and not buffer.is_output else []
+        if free := max((each for each in alike if each.last < buffer.first), key=_last, default=None):
+            free.last = buffer.last
+        else:
+            kept.append(replace(buffer))
+            alike.append(kept[-1])
+    return kept
+
+
+def _last(buffer: Buffer) -> int:
+    return buffer.last
+
+
+def _scratch_bytes(node: Node) -> int:
+    """Of the kernels whose scratch space can be as large as their results."""
+    op, given = node.op.rpartition("::")[2], node.attributes
+    first, second, result = (each.assumed_dims for each in (node.operand(0), node.operand(1), node.output))
+    if op in ("DynamicQuantizeMatMul", "MatMulNBits"):
+        return prod(first)
+    if op == "ConvTranspose":
+        return _FLOAT_BYTES * prod(second[1:]) * prod(first[2:])
+    if op == "ConvInteger" and prod(second[2:]) > 1:
+        return prod(second[1:]) * prod(result[2:])
+    if op in ("LSTM", "GRU", "DynamicQuantizeLSTM"):
+        return _FLOAT_BYTES * prod(first[:2]) * 4 * int(given.get("hidden_size", 0))
+    if op in ("Attention", "QAttention", "MultiHeadAttention") and len(first) == 3:
+        keys = second[-2] if op == "MultiHeadAttention" and len(second) > 2 else first[1]
+        scores = prod(first[:2]) * int(given.get("num_heads", 1)) * keys
+        return _FLOAT_BYTES * (scores + 3 * prod(result))
+    return 0

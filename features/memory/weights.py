@@ -1,0 +1,83 @@
+"""What becomes of a file's weights when ONNX Runtime loads it."""
+
+from collections import ChainMap, defaultdict
+from collections.abc import Iterator, Mapping
+from typing import NamedTuple
+
+from onnx_eta.features.graph.ir import Tensor
+from onnx_eta.features.graph.reading.blocks import Block, Step
+
+# The operands that a kernel copies into a layout of its own.
+_REPACKED = {
+    **dict.fromkeys(["MatMul", "FusedMatMul", "Gemm", "FusedGemm", "Attention", "QAttention"], (1,)),
+    **dict.fromkeys(["MatMulInteger", "MatMulIntegerToFloat", "DynamicQuantizeMatMul"], (1,)),
+    **dict.fromkeys(["MatMulNBits", "ConvTranspose"], (1,)),
+    **dict.fromkeys(["LSTM", "GRU", "DynamicQuantizeLSTM"], (1, 2)),
+    **dict.fromkeys(["QLinearMatMul", "QLinearConv", "QGemm"], (3,)),
+}
+_LOOKUPS = ("Gather", "GatherBlockQuantized")
+_SCALES = 2  # of a MatMulNBits, which repacks them twice over and keeps them too
+
+
+class Weights(NamedTuple):
+    """In bytes."""
+
+    inside: float
+    """In the file itself, which is read whole."""
+    mapped: float
+    """In files of external data, of which only what is read takes memory."""
+    kept: float
+    """What the kernels use as it is."""
+    repacked: float
+    rewritten: float
+    """What the optimisation makes anew, as when it folds a normalisation into a filter."""
+    largest_copied: float
+    listed: float
+    """The numbers in long attributes, such as a forest's."""
+
+
+def weights_of(file: Block, optimised: Block) -> Weights:
+    stored = {each.name: each for each in _constants(file)}
+    uses = defaultdict(list)
+    for step, scope in _steps(optimised, {}):
+        for place, name in enumerate(step.inputs):
+            if name in scope:
+                uses[scope[name]].append((step.op.rpartition("::")[2], place))
+    kept = repacked = rewritten = largest = 0.0
+    for weight, used in uses.items():
+        size, origin = weight.assumed_bytes, stored.get(weight.name)
+        is_new = not origin or (origin.shape, origin.dtype) != (weight.shape, weight.dtype)
+        copies = sum(place in _REPACKED.get(op, ()) and len(weight.assumed_dims) > 1 for op, place in used)
+        lookups = sum(op in _LOOKUPS for op, _ in used) if origin and origin.external else 0
+        kept += size * (copies + lookups < len(used) or (bool(copies) and bool(lookups)))
+        repacked += size * (copies + 2 * used.count(("MatMulNBits", _SCALES)))
+        rewritten += size * is_new
+        largest = max(largest, size * (is_new or copies > 0))
+    inside, mapped = (
+        sum(t.assumed_bytes for t in stored.values() if t.external == kind) for kind in (False, True)
+    )
+    listed = sum(
+        len(each) for step in file.all_steps() for each in step.attributes.values() if isinstance(each, list)
+    )
+    return Weights(inside, mapped, kept, repacked, rewritten, largest, 4.0 * listed)
+
+
+def _own_constants(block: Block) -> dict[str, Tensor]:
+    nodes = {step.outputs[0]: step.attributes.get("value") for step in block.steps if step.op == "Constant"}
+    return block.constants | {name: each for name, each in nodes.items() if isinstance(each, Tensor)}
+
+
+def _constants(block: Block) -> Iterator[Tensor]:
+    for name, tensor in _own_constants(block).items():
+        yield Tensor(name, tensor.dtype, tensor.shape, external=tensor.external)
+    for inner in (each for step in block.steps for each in step.blocks):
+        yield from _constants(inner)
+
+
+def _steps(block: Block, outer: Mapping[str, Tensor]) -> Iterator[tuple[Step, Mapping[str, Tensor]]]:
+    """Of every branch, since each has its own kernels. Each comes with the constants that it can see."""
+    scope = ChainMap(_own_constants(block), dict(outer))
+    for step in block.steps:
+        yield step, scope
+        for inner in step.blocks:
+            yield from _steps(inner, scope)

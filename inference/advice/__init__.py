@@ -1,0 +1,1 @@
+"""What to change: predictions for a model's rewritten graphs and other settings, ranked by their gain."""

@@ -1,0 +1,143 @@
+"""The commands that make each change with the real tools."""
+
+import json
+import shlex
+from collections.abc import Sequence
+from pathlib import Path
+from textwrap import indent
+
+import onnx
+
+from onnx_eta.arguments import HUB, shown_name
+from onnx_eta.columns import OPTIMISATION_LEVELS
+from onnx_eta.features.changes.precisions.int4 import BLOCK, INT8_ARITHMETIC
+from onnx_eta.features.changes.preparing import has_weights_in_nodes
+from onnx_eta.features.inspection.analysis import Analysis
+from onnx_eta.inference.cases import Case
+
+_QUANTISE = """from onnxruntime.quantization import quantize_dynamic
+quantize_dynamic(source, target{options}{external})"""
+_TOOLS = {
+    "int8": _QUANTISE.replace("{options}", ""),
+    "int8_matmul": _QUANTISE.replace("{options}", ', op_types_to_quantize=["MatMul"]'),
+    "int8_static": """import numpy, types
+from onnxruntime.quantization import quantize_static
+samples = iter([{sample}])  # put real inputs here
+quantize_static(source, target, types.SimpleNamespace(get_next=lambda: next(samples, None)){external})""",
+    "int4": f"""# This tool needs `pip install onnx-ir`.
+from onnxruntime.quantization.matmul_nbits_quantizer import MatMulNBitsQuantizer
+tool = MatMulNBitsQuantizer(source, block_size={BLOCK}, is_symmetric=True, accuracy_level={INT8_ARITHMETIC})
+tool.process()
+tool.model.save_model_to_file(target{{external}})""",
+    "float16": """import onnx
+from onnxruntime.transformers.onnx_model import OnnxModel
+model = OnnxModel(onnx.load(source))
+model.convert_float_to_float16(use_symbolic_shape_infer=False, keep_io_types=True)
+model.save_model_to_file(target{external})""",
+}
+_FOLD_WEIGHTS = """import onnxruntime
+options = onnxruntime.SessionOptions()
+options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_ENABLE_BASIC
+options.optimized_model_filepath = target
+onnxruntime.InferenceSession(source, options)  # makes initializers of the weights
+source = target
+"""
+
+
+def for_a_graph(change: str, case: Case, files: Sequence[Path]) -> str:
+    """It writes the changed file, or a copy of a generation's folder, into the working folder."""
+    analysis = case.model.analysis
+    if change in _TOOLS:
+        is_external = any(each.external for each in analysis.block.constants.values())
+        tool = _TOOLS[change].format(
+            external=", use_external_data_format=True" * is_external, sample=_sample(analysis)
+        )
+        tool = _FOLD_WEIGHTS * has_weights_in_nodes(analysis) + tool
+    else:
+        shapes = {
+            name: shape for name, shape in analysis.inspection.inputs.items() if shape and None not in shape
+        }
+        sizes = f", shapes={json.dumps(shapes)}" * (
+            not case.plan
+            and bool(analysis.interface.dimensions or case.given.shapes or change == "static_shapes")
+        )
+        tool = f'import onnx_eta\nonnx_eta.rewrite(source, target, "{change}"{sizes})'
+    if not case.plan:
+        source = _local(files[0])
+        return _python(
+            case, f"source, target = {_text(source)}, {_text(f'{source.stem}.{change}.onnx')}\n{tool}"
+        )
+    graphs = files[0].absolute().parent
+    folder = graphs.parent if graphs.name == "onnx" else graphs
+    source, target = _local(folder), Path(f"{folder.name}.{change}")
+    inside = [str(each.absolute().relative_to(folder)) for each in files]
+    return _python(
+        case,
+        f"import shutil\nold, new = {_text(source)}, {_text(target)}\n"
+        f'shutil.copytree(old, new, ignore=shutil.ignore_patterns("*.onnx*", new), dirs_exist_ok=True)\n'
+        f"for name in {json.dumps(inside)}:\n"
+        + indent(f'source, target = f"{{old}}/{{name}}", f"{{new}}/{{name}}"\n{tool}', "    "),
+    )
+
+
+def for_threads(case: Case, threads: int) -> str:
+    return _for_a_session(case, f"intra_op_num_threads = {threads}")
+
+
+def for_variant(case: Case, variant: str) -> str:
+    return _for_a_session(
+        case, f"graph_optimization_level = onnxruntime.GraphOptimizationLevel.{OPTIMISATION_LEVELS[variant]}"
+    )
+
+
+def for_batch(case: Case, batch: int, threads: int) -> str:
+    given, words = case.given, ["onnx-eta", "measure", str(_local(Path(case.export.name)))]
+    for name, shape in given.shapes.items():
+        words += ["--shape", f"{name}={'x'.join(map(str, shape))}"]
+    for flag, sizes in (("--dim", given.dims), ("--value", given.values)):
+        words += [word for name, size in sizes.items() for word in (flag, f"{name}={size:.10g}")]
+    for name, size in case.request._asdict().items():
+        words += [f"--{name.replace('_', '-')}", f"{size:.10g}"] if size else []
+    return shlex.join([*words, "--batch", str(batch), "--threads", str(threads)])
+
+
+def _for_a_session(case: Case, assignment: str) -> str:
+    opened = f"session = onnxruntime.InferenceSession({_text(_local(case.export.file))}, options)"
+    return _python(
+        case, f"import onnxruntime\noptions = onnxruntime.SessionOptions()\noptions.{assignment}\n{opened}"
+    )
+
+
+def _sample(analysis: Analysis) -> str:
+    def array(shape: Sequence[int], dtype: int, value: object) -> str:
+        kind = onnx.helper.tensor_dtype_to_np_dtype(dtype)
+        made = (
+            f"numpy.random.random({list(shape)})"
+            if value is None and kind.kind == "f"
+            else f"numpy.full({list(shape)}, {1 if value is None else value})"
+        )
+        return f'{made}.astype("{kind}")'
+
+    fed = (each for each in analysis.inputs if each.dtype)
+    items = (
+        f"{_text(t.name)}: {array(t.assumed_dims, t.dtype, analysis.bindings.values.get(t.name))}"
+        for t in fed
+    )
+    return f"{{{', '.join(items)}}}"
+
+
+def _local(path: Path) -> Path:
+    """For a model on the Hub, where `hf download --local-dir OWNER/REPO` puts it."""
+    return Path(shown_name(path).removeprefix(HUB))
+
+
+def _text(value: object) -> str:
+    return json.dumps(str(value), ensure_ascii=False)
+
+
+def _python(case: Case, lines: str) -> str:
+    command, address = shlex.join(["python", "-c", f"\n{lines}"]), shown_name(case.export.file)
+    if not address.startswith(HUB):
+        return command
+    repository = "/".join(address.removeprefix(HUB).split("/")[:2])
+    return f"{shlex.join(['hf', 'download', repository, '--local-dir', repository])}\n{command}"

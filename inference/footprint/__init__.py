@@ -1,0 +1,1 @@
+"""A process's peak memory and load time, for any machine."""

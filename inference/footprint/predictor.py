@@ -1,0 +1,105 @@
+"""Predict a case's peak memory and load time, and say what the memory is made of."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cache
+
+from onnx_eta.columns import BYTES_PER_MB
+from onnx_eta.features.generation.plans import Plan
+from onnx_eta.features.memory.buffers import Buffer
+from onnx_eta.features.memory.footprints import Footprint, footprint_of
+from onnx_eta.hardware.cpus.microarchitectures import Microarchitecture
+from onnx_eta.hardware.machines import Machine, nearest
+from onnx_eta.home import Home
+from onnx_eta.inference import shipped
+from onnx_eta.inference.footprint.exported import FootprintFile
+from onnx_eta.inference.footprint.sessions import sessions_of
+from onnx_eta.inference.per_operator.for_machines import block_of
+from onnx_eta.inference.per_operator.predictor import PerOperatorPredictor
+from onnx_eta.inference.predictor import Predictor, Setting
+from onnx_eta.inference.results.memory import LiveTensor, Memory
+from onnx_eta.inference.sized_model import SizedModel
+from onnx_eta.targets import OF_A_PROCESS
+
+_MOST_NAMED = 20
+
+
+@dataclass(frozen=True)
+class FootprintAnswer:
+    footprint: Footprint
+    estimates: dict[str, float]
+    memory: Memory
+    warnings: list[str]
+
+    @property
+    def intervals(self) -> dict[str, tuple[float, float]]:
+        return {
+            each: (self.estimates[f"low_{each}"], self.estimates[f"high_{each}"]) for each in OF_A_PROCESS
+        }
+
+
+class FootprintPredictor:
+    """The home's champion, or else the one in the wheel."""
+
+    def __init__(self, home: Home) -> None:
+        self.file = FootprintFile(home.footprint if home.footprint.exists() else shipped.FOOTPRINT_FILE)
+
+    def cpu_for(self, host: Machine) -> Microarchitecture:
+        return nearest(host, self.file.metadata["slowness"])
+
+    def predict(
+        self, runs: Sequence[SizedModel], plan: Plan | None, settings: Sequence[tuple[Setting, Predictor]]
+    ) -> list[FootprintAnswer]:
+        """Each setting comes with the predictor of its times, whose optimised graphs serve here too."""
+
+        @cache
+        def measured(variant: str, block: int | None) -> tuple[Footprint, list[Buffer]]:
+            return footprint_of(sessions_of([each.optimised(variant, block) for each in runs], plan))
+
+        answers = []
+        for (host, variant), times in settings:
+            cpu, is_per_operator = self.cpu_for(host), isinstance(times, PerOperatorPredictor)
+            block = times.block if isinstance(times, PerOperatorPredictor) else block_of(cpu.instruction_sets)
+            footprint, live = measured(variant, block)
+            outputs = self.file.run([[*footprint, self.file.metadata["slowness"][cpu.name]]])
+            estimates = {name: float(each[0]) for name, each in outputs.items()}
+            peak_mb, cache_mb = estimates["peak_memory_mb"], plan.cache_mb if plan else 0
+            warnings = _about_room(host, peak_mb)
+            if not is_per_operator and host.microarchitecture != cpu.name:
+                warnings.append(
+                    f"The memory and the load time are those of the nearest measured CPU, {cpu.name}."
+                )
+            answers.append(
+                FootprintAnswer(
+                    footprint, estimates, self._parts(footprint, live, peak_mb, cache_mb), warnings
+                )
+            )
+        return answers
+
+    def _parts(self, footprint: Footprint, live: Sequence[Buffer], peak_mb: float, cache_mb: float) -> Memory:
+        """The estimate is shared out in the order of how sure each part is."""
+        working = footprint.inputs + footprint.arena - cache_mb
+        activations = max(min(footprint.inputs + footprint.live - cache_mb, working), 0)
+        wanted = {
+            "runtime_mb": self.file.metadata["runtime_mb"],
+            "weights_mb": footprint.kept,
+            "repacked_mb": footprint.repacked,
+            "cache_mb": cache_mb,
+            "activations_mb": activations,
+            "arena_slack_mb": max(working - activations, 0),
+            "loading_mb": peak_mb,
+        }
+        parts: dict[str, float] = {}
+        for name, size in wanted.items():
+            parts[name] = min(size, max(peak_mb - sum(parts.values()), 0))
+        named = [LiveTensor(each.name, each.shape, each.bytes / BYTES_PER_MB) for each in live[:_MOST_NAMED]]
+        return Memory(**parts, live=named)
+
+
+def _about_room(host: Machine, peak_mb: float) -> list[str]:
+    if peak_mb <= (room := host.memory_mb or peak_mb):
+        return []
+    return [
+        f"It will not fit: it needs about {peak_mb:,.0f} MB, and the machine has {room:,.0f}. "
+        "`--breakdown` shows where the memory goes, and `onnx-eta advise` what would save some."
+    ]

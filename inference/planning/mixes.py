@@ -1,0 +1,86 @@
+"""The sizes of the requests, each with its share of them."""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, TypeAlias, TypeVar
+
+from onnx_eta.errors import InputError
+from onnx_eta.inference.cases import Case
+from onnx_eta.inference.grid import Settings
+
+T = TypeVar("T")
+Shares: TypeAlias = T | Mapping[T, float]
+"""One size, or several with their shares."""
+
+MOST_KINDS = 32
+
+
+@dataclass(frozen=True)
+class Mix:
+    """The names vary independently of each other, but for the shapes, which go in step."""
+
+    shapes: dict[str, dict[tuple[int, ...], float]]
+    dims: dict[str, dict[int, float]]
+    values: dict[str, dict[float, float]]
+    lengths: dict[str, dict[Any, float]]
+
+    @classmethod
+    def of(cls, *groups: Mapping[str, Any] | None) -> "Mix":
+        mix = cls(
+            *(
+                {name: _checked(name, each) for name, each in (group or {}).items() if each is not None}
+                for group in groups
+            )
+        )
+        if len({tuple(each.values()) for each in mix.shapes.values() if len(each) > 1}) > 1:
+            raise InputError(
+                "Several inputs' shapes go in step. Give each the same shares, or only one shape."
+            )
+        listed: list[Mapping[Any, float]] = [*mix.dims.values(), *mix.values.values(), *mix.lengths.values()]
+        if (
+            kinds := math.prod(map(len, listed)) * max(map(len, mix.shapes.values()), default=1)
+        ) > MOST_KINDS:
+            raise InputError(
+                f"That is {kinds:,} kinds of request, and the limit is {MOST_KINDS}. Give fewer sizes."
+            )
+        return mix
+
+    @property
+    def settings(self) -> Settings:
+        lengths = {name: list(each) for name, each in self.lengths.items()}
+        return Settings(
+            shapes={name: list(each) for name, each in self.shapes.items()},
+            dims={name: list(each) for name, each in self.dims.items()},
+            values={name: list(each) for name, each in self.values.items()},
+            prompt_tokens=lengths.get("prompt_tokens"),
+            new_tokens=lengths.get("new_tokens"),
+            audio_seconds=lengths.get("audio_seconds"),
+        )
+
+    def shares_of(self, cases: Sequence[Case]) -> list[float]:
+        shares = list(map(self._share_of, cases))
+        return [each / sum(shares) for each in shares]
+
+    def _share_of(self, case: Case) -> float:
+        given = case.given
+        in_step = min((self.shapes[name][tuple(shape)] for name, shape in given.shapes.items()), default=1)
+        return in_step * math.prod(
+            [
+                *(self.dims[name][size] for name, size in given.dims.items()),
+                *(self.values[name][value] for name, value in given.values.items()),
+                *(shares[getattr(case.request, name)] for name, shares in self.lengths.items()),
+            ]
+        )
+
+
+def _checked(name: str, given: Any) -> dict[Any, float]:
+    if not isinstance(given, Mapping):
+        return {tuple(given) if isinstance(given, Sequence) else given: 1}
+    if not all(share > 0 for share in given.values()) or not math.isclose(
+        total := sum(given.values()), 1, abs_tol=0.011
+    ):
+        raise InputError(
+            f"The shares of {name} add up to {sum(given.values()):g}. Each must be above 0, and the sum 1."
+        )
+    return {size: share / total for size, share in given.items()}

@@ -1,0 +1,33 @@
+"""What `advise` gives."""
+
+from dataclasses import KW_ONLY, dataclass, field
+
+
+@dataclass(frozen=True)
+class Advice:
+    """One change to a model or to how it is run. Its effect on the model's accuracy is not predicted."""
+
+    change: str
+    speedup: float
+    """How many times as many inferences a second it gives. Below 1, it makes the model slower."""
+    interval: tuple[float, float]
+    """A range that is meant to hold 90% of measured speedups."""
+    peak_memory_mb: float
+    why: str
+    how: str
+    """A command for a POSIX shell."""
+    _: KW_ONLY
+    average_ms: float
+    """Of a run after the change."""
+    before_ms: float
+    before_memory_mb: float
+    within_budget: bool | None
+    """After the change, by the estimates. None without a budget."""
+    cost_per_million: float | None
+    model: str
+    machine: str
+    threads: int
+    variant: str
+    """With `sizes`, these four are the setting before the change."""
+    sizes: dict[str, float | tuple[int, ...]] = field(default_factory=dict)
+    warnings: list[str] = field(default_factory=list)

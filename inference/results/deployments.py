@@ -1,0 +1,40 @@
+"""What `plan` gives."""
+
+from dataclasses import KW_ONLY, dataclass, field
+
+
+@dataclass(frozen=True)
+class Deployment:
+    """Machines of one kind that share the requests at random. Each has one queue for its workers."""
+
+    machine: str
+    count: int
+    workers: int
+    """The processes on each machine."""
+    threads: int
+    """Of each worker."""
+    batch: int
+    """The most waiting requests that a free worker takes at once. It never waits for more."""
+    load: float
+    """The share of the capacity that the rate uses."""
+    p50_ms: float
+    p99_ms: float
+    """From a request's arrival to its answer."""
+    memory_mb: float
+    """Of all workers on one machine."""
+    cost_per_hour: float | None
+    """Of all the machines, if they have a price."""
+    _: KW_ONLY
+    cores: int
+    """Of all the machines."""
+    model: str
+    variant: str
+    warnings: list[str] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class Planning:
+    deployments: list[Deployment]
+    """Those that hold: the cheapest first, and those without a price last, by their cores."""
+    rejections: list[str]
+    """Why each machine that has none has none."""

@@ -1,0 +1,79 @@
+"""What to change in a model, and the changes that no other tool makes. Both work in the base install."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Unpack
+
+import onnx
+
+from onnx_eta.arguments import Model, model_files
+from onnx_eta.errors import InputError
+from onnx_eta.features.changes.editor import Editor
+from onnx_eta.features.changes.patterns import PATTERNS
+from onnx_eta.features.graph.reading.external_data import external_tensors
+from onnx_eta.features.graph.reading.loading import load_model
+from onnx_eta.features.graph.shapes.bindings import Bindings
+from onnx_eta.features.inspection.analysis import analyse
+from onnx_eta.features.sources.folders import exports_in
+from onnx_eta.features.sources.locating import located
+from onnx_eta.home import scratch_folder
+from onnx_eta.inference.advice.adviser import advise_on
+from onnx_eta.inference.comparing.comparator import Limits
+from onnx_eta.inference.grid import Grid, Settings
+from onnx_eta.inference.results.advice import Advice
+
+MOST_ROWS = 32
+
+
+def advise(
+    model: Model,
+    *,
+    budget_ms: float | None = None,
+    memory_budget_mb: float | None = None,
+    upper_end: bool = False,
+    **settings: Unpack[Settings],
+) -> list[Advice]:
+    """The changes that apply to a model, the largest gain first, for each of `predict`'s `settings` in turn.
+
+    The model is never run, and its weights are not read. Its accuracy after a change is not predicted.
+    """
+    limits = Limits(budget_ms, upper_end, None, None, memory_budget_mb)
+    with located([model]) as paths:
+        grid = Grid(paths, settings, MOST_ROWS, by_cpu=True)
+        cases = [case for export in exports_in(paths[0]) for case in grid.cases(export, breakdown=True)]
+        return [advice for case in cases for advice in advise_on(case, grid, limits)]
+
+
+def rewrite(
+    model: Model, output: str | Path, change: str, *, shapes: Mapping[str, Sequence[int]] | None = None
+) -> bool:
+    """Write the model without a slow pattern that `advise` names, or with static `shapes`.
+
+    Gives whether the model had that pattern. The `output` may be the model's own file.
+    """
+    if change not in PATTERNS:
+        raise InputError(
+            f"The change {change!r} is not one that `rewrite` makes. Choose from {', '.join(PATTERNS)}."
+        )
+    bindings, output = Bindings(shapes or {}), Path(output)
+    with model_files([model]) as (path,):
+        analyse(path, bindings, graph := load_model(path))  # for its errors
+        try:
+            whole = onnx.load(path, "protobuf")
+        except onnx.checker.ValidationError as error:
+            raise InputError(
+                f"The weights of {path} can't be read ({error}). Put its data beside it."
+            ) from None
+        changed = PATTERNS[change](Editor(whole, path.parent, bindings))
+    with scratch_folder(output.absolute().parent) as drafts:
+        is_external = any(True for _ in external_tensors(graph.graph))
+        onnx.save(
+            whole,
+            drafts / output.name,
+            "protobuf",
+            save_as_external_data=is_external,
+            location=f"{output.name}.data",
+        )
+        for draft in sorted(drafts.iterdir(), reverse=True):
+            draft.replace(output.with_name(draft.name))
+    return changed

@@ -1,0 +1,57 @@
+"""The command `advise`."""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+from typer import Argument, Option
+
+import onnx_eta
+from onnx_eta.cli import output
+from onnx_eta.cli.comparison_flags import with_comparison_flags
+from onnx_eta.cli.options import Csv, Json, Markdown, path_or_address, require_one_format
+from onnx_eta.errors import InputError
+from onnx_eta.reporting.advice import NOT_PREDICTED, advice_parts
+from onnx_eta.reporting.formats import as_csv, as_text
+
+_COLUMNS = [
+    "model",
+    "machine",
+    "threads",
+    "variant",
+    "change",
+    "speedup",
+    "average_ms",
+    "peak_memory_mb",
+    "why",
+    "how",
+]
+
+
+@with_comparison_flags
+def advise(
+    model: Annotated[Path, Argument(parser=path_or_address, metavar="MODEL", help="As for `predict`.")],
+    request: dict[str, Any],
+    top: Annotated[int, Option(min=0, help="For how many of the best changes to show the command.")] = 3,
+    json: Json = False,
+    csv: Csv = False,
+    markdown: Markdown = False,
+) -> None:
+    """List what would make a model faster or slower, without running it.
+
+    It predicts each change on a rewritten graph: lower precisions, threads, batches and slow patterns. A
+    budget marks the changes that keep it, and does not set the exit status. Accuracy is not predicted.
+    """
+    require_one_format(json, csv, markdown)
+    if [request.pop("baseline"), request.pop("max_slowdown")] != [None, None]:
+        raise InputError(
+            "`advise` compares each change with the model itself. Leave out --baseline and --max-slowdown."
+        )
+    advice = onnx_eta.advise(model, **request)
+    if json:
+        output.print_json(advice)
+    elif csv:
+        print(as_csv(_COLUMNS, [[getattr(each, name) for name in _COLUMNS] for each in advice]))
+    else:
+        print(as_text(advice_parts(advice, top), markdown=markdown))
+    output.complain("note", [NOT_PREDICTED] * (json or csv))
+    output.print_warnings(advice)

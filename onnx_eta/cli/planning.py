@@ -1,0 +1,135 @@
+"""The command `plan`."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import Annotated, Any, TypeVar
+
+from typer import Argument, Exit, Option
+
+import onnx_eta
+from onnx_eta.cli import options, output
+from onnx_eta.cli.options import Csv, Json, Machines, Markdown, Method, Prices, SampleRate, Variants
+from onnx_eta.errors import InputError
+from onnx_eta.hardware.profile_store import LOCAL
+from onnx_eta.reporting.deployments import deployment_table
+from onnx_eta.reporting.formats import as_csv, as_text
+
+T = TypeVar("T")
+Repeated = list[str] | None
+
+_COLUMNS = [
+    "machine",
+    "count",
+    "workers",
+    "threads",
+    "batch",
+    "load",
+    "p50_ms",
+    "p99_ms",
+    "memory_mb",
+    "cost_per_hour",
+    "cores",
+    "model",
+    "variant",
+]
+
+
+def _mixed(flag: str, metavar: str, what: str) -> Any:
+    return Option(flag, metavar=metavar, help=f"{what}, or several with their shares of the requests.")
+
+
+def plan(
+    model: Annotated[
+        Path, Argument(parser=options.path_or_address, metavar="MODEL", help="As for `predict`.")
+    ],
+    rate: Annotated[float, Option(help="The requests that arrive in a second.")],
+    p99_ms: Annotated[float, Option(help="The time within which 99% of them must be answered.")],
+    machine: Machines = None,
+    price_per_hour: Prices = None,
+    threads: Annotated[Repeated, Option(metavar="N[,N...]", help="The threads of a worker to try.")] = None,
+    batch: Annotated[Repeated, Option(metavar="N[,N...]", help="The largest batches to try.")] = None,
+    variant: Variants = None,
+    shape: Annotated[Repeated, _mixed("--shape", "NAME=1x16:0.7,1x256:0.3", "An input's shape")] = None,
+    dim: Annotated[Repeated, _mixed("--dim", "NAME=16:0.7,256:0.3", "A named dimension's size")] = None,
+    value: Annotated[Repeated, _mixed("--value", "NAME=16000", "A scalar input's value")] = None,
+    prompt_tokens: Annotated[
+        str | None, _mixed("--prompt-tokens", "32:0.7,512:0.3", "A prompt's length")
+    ] = None,
+    new_tokens: Annotated[str | None, _mixed("--new-tokens", "N", "The tokens of an answer")] = None,
+    audio_seconds: Annotated[str | None, _mixed("--audio-seconds", "S", "The length of the speech")] = None,
+    sample_rate: SampleRate = None,
+    memory_budget_mb: Annotated[
+        float | None, Option(help="The most that one machine's workers may use.")
+    ] = None,
+    upper_end: Annotated[
+        bool, Option("--upper-end", help="Plan for the upper end of each time's 90% interval.")
+    ] = False,
+    method: Method = "auto",
+    top: Annotated[int, Option(min=1, help="How many plans the table shows.")] = 10,
+    json: Json = False,
+    csv: Csv = False,
+    markdown: Markdown = False,
+) -> None:
+    """Find the machines, workers, threads and batches that serve a rate of requests in time.
+
+    The cheapest plan comes first, or without prices that with the fewest cores. Exits 1 if none holds.
+    """
+    options.require_one_format(json, csv, markdown)
+    planning = onnx_eta.plan(
+        model,
+        rate=rate,
+        p99_ms=p99_ms,
+        machine=options.machine_names(machine) or LOCAL,
+        threads=options.thread_counts(threads),
+        batch=options.listed("--batch", batch, int, "8", "1,8,32") or (),
+        variant=options.comma_separated(variant) or "enable_all",
+        shapes=options.assignments("--shape", shape, _shapes, "input=1x16:0.7,1x256:0.3"),
+        dims=options.assignments("--dim", dim, lambda text: _shares(text, int), "length=16:0.7,256:0.3"),
+        values=options.assignments(
+            "--value", value, lambda text: _shares(text, options.number), "rate=16000"
+        ),
+        prompt_tokens=_lengths("--prompt-tokens", prompt_tokens, int),
+        new_tokens=_lengths("--new-tokens", new_tokens, int),
+        audio_seconds=_lengths("--audio-seconds", audio_seconds, float),
+        sample_rate=sample_rate,
+        prices=options.prices(price_per_hour),
+        memory_budget_mb=memory_budget_mb,
+        upper_end=upper_end,
+        method=method.lower(),
+    )
+    plans, rejections = planning.deployments, [f"No plan holds for {each}" for each in planning.rejections]
+    if json or csv:
+        output.print_json(plans) if json else print(
+            as_csv(_COLUMNS, [[getattr(each, name) for name in _COLUMNS] for each in plans])
+        )
+        output.complain("result", rejections)
+    else:
+        plans = plans[:top]
+        print(as_text([*([deployment_table(plans)] if plans else []), *rejections], markdown=markdown))
+    output.print_warnings(plans)
+    if not plans:
+        raise Exit(1)
+
+
+def _shares(text: str, parse: Callable[[str], T]) -> dict[T, float]:
+    """Sizes without shares are equally common."""
+    items, shares = [item.split(":") for item in options.items(text)], dict[T, float]()
+    for size, share in ([*item, str(1 / len(items))] for item in items) if ":" not in text else items:
+        share = share.strip()
+        shares[parse(size)] = shares.get(parse(size), 0) + float(share.removesuffix("%")) / (
+            100 if "%" in share else 1
+        )
+    return shares
+
+
+def _shapes(text: str) -> dict[tuple[int, ...], float]:
+    if ":" not in text:
+        text = ",".join("x".join(map(str, each)) for each in options.read_shapes(text))
+    return _shares(text, lambda each: tuple(options.read_shape(each)))
+
+
+def _lengths(flag: str, text: str | None, parse: Callable[[str], T]) -> dict[T, float] | None:
+    try:
+        return None if text is None else _shares(text, parse)
+    except ValueError:
+        raise InputError(f"Can't read {flag} {text!r}. Write it like {flag} 32:0.7,512:0.3.") from None
