@@ -36,10 +36,7 @@ class Editor:
         graphs = list(graphs_in(model.graph))
         taken = {name for graph in graphs for node in graph.node for name in (*node.input, *node.output)}
         self._names = (name for number in count() if (name := f"changed_{number}") not in taken)
-        if model.ir_version < 4:  # which would want each new constant among the inputs
-            stored = {each.name for each in self.graph.initializer}
-            remove(self.graph.input, lambda info: info.name in stored)
-            model.ir_version = 4
+        free_the_constants(model)
 
     @cached_property
     def tensors(self) -> Mapping[str, Tensor]:
@@ -119,6 +116,14 @@ class Editor:
         for listed in (self.graph.initializer, self.graph.input):
             remove(listed, lambda each: each.name in unused)
         self.__dict__.pop("stored", None)
+
+
+def free_the_constants(model: onnx.ModelProto) -> None:
+    """Before version 4 of the format, each had to be among the inputs."""
+    if model.ir_version < 4:
+        stored = {each.name for each in model.graph.initializer}
+        remove(model.graph.input, lambda info: info.name in stored)
+        model.ir_version = 4
 
 
 def _needed(nodes: Sequence[NodeProto], results: set[str]) -> list[NodeProto]:

@@ -48,7 +48,7 @@ def buffers_of(nodes: Sequence[Node], in_inputs: Collection[str] = ()) -> list[B
     buffers, holding = list[Buffer](), dict[Tensor, Buffer]()
     for place, node in enumerate(nodes):
         for tensor in (each for each in node.outputs if each.name not in in_inputs):
-            last = len(nodes) if tensor.pinned else last_read.get(tensor, place)
+            last = len(nodes) if tensor.pinned else max(last_read.get(tensor, 0), place)
             size, is_first = round(tensor.assumed_bytes), tensor is node.output and not tensor.pinned
             taken = holding.get(node.operand(_IN_PLACE.get(node.op, 0))) if is_first else None
             if is_first and node.op in _VIEWS:

@@ -4,8 +4,11 @@ from collections import ChainMap, defaultdict
 from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
+from onnx import TensorProto
+
 from onnx_eta.features.graph.ir import Tensor
 from onnx_eta.features.graph.reading.blocks import Block, Step
+from onnx_eta.features.graph.reading.constants import constant_of
 
 # The operands that a kernel copies into a layout of its own.
 _REPACKED = {
@@ -63,15 +66,22 @@ def weights_of(file: Block, optimised: Block) -> Weights:
 
 
 def _own_constants(block: Block) -> dict[str, Tensor]:
-    nodes = {step.outputs[0]: step.attributes.get("value") for step in block.steps if step.op == "Constant"}
-    return block.constants | {name: each for name, each in nodes.items() if isinstance(each, Tensor)}
+    steps = [step for step in block.steps if step.op == "Constant"]
+    return block.constants | {
+        step.outputs[0]: constant_of(step.outputs[0], step.attributes) for step in steps
+    }
 
 
 def _constants(block: Block) -> Iterator[Tensor]:
-    for name, tensor in _own_constants(block).items():
+    for name, tensor in (own := _own_constants(block)).items():
         yield Tensor(name, tensor.dtype, tensor.shape, external=tensor.external)
-    for inner in (each for step in block.steps for each in step.blocks):
-        yield from _constants(inner)
+    for step in block.steps:
+        # A file may hold a weight as its shape and one value. Folding that is much like reading it.
+        if step.op == "ConstantOfShape" and (sizes := own.get(step.inputs[0])) and sizes.value is not None:
+            dtype = step.attributes["value"].dtype if "value" in step.attributes else TensorProto.FLOAT
+            yield Tensor(step.outputs[0], dtype, tuple(sizes.integers))
+        for inner in step.blocks:
+            yield from _constants(inner)
 
 
 def _steps(block: Block, outer: Mapping[str, Tensor]) -> Iterator[tuple[Step, Mapping[str, Tensor]]]:

@@ -87,6 +87,7 @@ def runtime_body_and_graph(
 
 def _optimised(model: onnx.ModelProto, folder: Path, variant: str, block: int | None, frugal: bool) -> Block:
     store_filled_weights(model.graph, folder)
+    Optimiser(folder, variant).require_no_crash(model)
     run = optimise_frugally if frugal else lambda model, optimiser: optimiser(model)
     if block and variant == "enable_all" and other_cpu.may_use_blocks(model):
         asked_for = ask_for_shapes(model)

@@ -35,11 +35,8 @@ model = OnnxModel(onnx.load(source))
 model.convert_float_to_float16(use_symbolic_shape_infer=False, keep_io_types=True)
 model.save_model_to_file(target{external})""",
 }
-_FOLD_WEIGHTS = """import onnxruntime
-options = onnxruntime.SessionOptions()
-options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_ENABLE_BASIC
-options.optimized_model_filepath = target
-onnxruntime.InferenceSession(source, options)  # makes initializers of the weights
+_STORE_WEIGHTS = """import onnx_eta
+onnx_eta.rewrite(source, target, "stored_weights")  # the tool finds no weights that are in nodes
 source = target
 """
 
@@ -47,20 +44,15 @@ source = target
 def for_a_graph(change: str, case: Case, files: Sequence[Path]) -> str:
     """It writes the changed file, or a copy of a generation's folder, into the working folder."""
     analysis = case.model.analysis
+    shapes = {each.name: each.dims for each in analysis.inputs if each.dims}
+    sizes = "" if case.plan else f", shapes={json.dumps(shapes)}"
     if change in _TOOLS:
-        is_external = any(each.external for each in analysis.block.constants.values())
-        tool = _TOOLS[change].format(
-            external=", use_external_data_format=True" * is_external, sample=_sample(analysis)
+        external = ", use_external_data_format=True" * any(
+            each.external for each in analysis.block.constants.values()
         )
-        tool = _FOLD_WEIGHTS * has_weights_in_nodes(analysis) + tool
+        tool = _STORE_WEIGHTS * has_weights_in_nodes(analysis) + _TOOLS[change]
+        tool = tool.format(external=external, sample=_sample(analysis))
     else:
-        shapes = {
-            name: shape for name, shape in analysis.inspection.inputs.items() if shape and None not in shape
-        }
-        sizes = f", shapes={json.dumps(shapes)}" * (
-            not case.plan
-            and bool(analysis.interface.dimensions or case.given.shapes or change == "static_shapes")
-        )
         tool = f'import onnx_eta\nonnx_eta.rewrite(source, target, "{change}"{sizes})'
     if not case.plan:
         source = _local(files[0])

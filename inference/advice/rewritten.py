@@ -17,12 +17,12 @@ from onnx_eta.features.changes.precisions.int4 import quantise_to_int4
 from onnx_eta.features.changes.precisions.static_int8 import quantise_statically
 from onnx_eta.features.changes.preparing import (
     has_weights_in_nodes,
+    store_weights,
     with_quantised_operators,
-    with_weights_folded,
 )
 from onnx_eta.features.graph.reading.loading import load_model
 from onnx_eta.features.inspection.analysis import Analysis
-from onnx_eta.features.per_operator.optimising.optimiser import NotOptimisedError, take_in_small_data
+from onnx_eta.features.per_operator.optimising.optimiser import take_in_small_data
 from onnx_eta.features.sources.folders import CONFIGS, Export, with_repository
 from onnx_eta.inference.cases import Case
 
@@ -35,7 +35,13 @@ _PRECISIONS: dict[str, Callable[[Editor], bool]] = {
     "int4": quantise_to_int4,
     "float16": halve,
 }
-_ONLY_FOR_ONE_RUN = ("int8_static", "static_shapes", "unfused_attention")
+_FOR_A_GENERATION = (
+    "int8",
+    "int8_matmul",
+    "int4",
+    "float16",
+    "accuracy_level",
+)  # the others need fixed sizes
 _QUANTISED = ("Quantize", "QLinear", "Integer", "NBits")
 
 
@@ -48,11 +54,11 @@ def rewritten(case: Case, folder: Path) -> Iterator[tuple[str, Export]]:
     operators = {step.op for each in analyses.values() for step in each.block.all_steps()}
     is_quantised = any(part in op for op in operators for part in _QUANTISED)
     for change in [*([] if is_quantised else _PRECISIONS), *PATTERNS]:
-        if case.plan and change in _ONLY_FOR_ONE_RUN:
+        if case.plan and change not in _FOR_A_GENERATION:
             continue
         try:
             models = {file: _changed(file, analysis, change) for file, analysis in analyses.items()}
-        except (InputError, NotOptimisedError, RuntimeError) as error:  # the last is the opset converter's
+        except InputError as error:
             log.debug("Passed over %s: %s", change, error)
             continue
         if any(is_changed for _, is_changed in models.values()):
@@ -67,7 +73,7 @@ def _changed(file: Path, analysis: Analysis, change: str) -> tuple[onnx.ModelPro
     model = load_model(file)
     take_in_small_data(model, file.parent)
     if change in _PRECISIONS and has_weights_in_nodes(analysis):
-        model = with_weights_folded(model)
+        store_weights(Editor(model, file.parent, analysis.bindings), with_data=False)
     if change.startswith("int8"):
         model = with_quantised_operators(model)
     return model, (_PRECISIONS | PATTERNS)[change](Editor(model, file.parent, analysis.bindings))

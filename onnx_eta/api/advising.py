@@ -10,10 +10,10 @@ from onnx_eta.arguments import Model, model_files
 from onnx_eta.errors import InputError
 from onnx_eta.features.changes.editor import Editor
 from onnx_eta.features.changes.patterns import PATTERNS
+from onnx_eta.features.changes.preparing import store_weights
 from onnx_eta.features.graph.reading.external_data import external_tensors
 from onnx_eta.features.graph.reading.loading import load_model
 from onnx_eta.features.graph.shapes.bindings import Bindings
-from onnx_eta.features.inspection.analysis import analyse
 from onnx_eta.features.sources.folders import exports_in
 from onnx_eta.features.sources.locating import located
 from onnx_eta.home import scratch_folder
@@ -23,6 +23,7 @@ from onnx_eta.inference.grid import Grid, Settings
 from onnx_eta.inference.results.advice import Advice
 
 MOST_ROWS = 32
+_REWRITES = PATTERNS | {"stored_weights": store_weights}
 
 
 def advise(
@@ -49,22 +50,23 @@ def rewrite(
 ) -> bool:
     """Write the model without a slow pattern that `advise` names, or with static `shapes`.
 
-    Gives whether the model had that pattern. The `output` may be the model's own file.
+    "stored_weights" makes initializers of the weights that are in nodes, for ONNX Runtime's quantisers.
+    Gives whether the model had what is changed. The `output` may be the model's own file.
     """
-    if change not in PATTERNS:
+    if change not in _REWRITES:
         raise InputError(
-            f"The change {change!r} is not one that `rewrite` makes. Choose from {', '.join(PATTERNS)}."
+            f"The change {change!r} is not one that `rewrite` makes. Choose from {', '.join(_REWRITES)}."
         )
     bindings, output = Bindings(shapes or {}), Path(output)
     with model_files([model]) as (path,):
-        analyse(path, bindings, graph := load_model(path))  # for its errors
+        graph = load_model(path)
         try:
             whole = onnx.load(path, "protobuf")
         except onnx.checker.ValidationError as error:
             raise InputError(
                 f"The weights of {path} can't be read ({error}). Put its data beside it."
             ) from None
-        changed = PATTERNS[change](Editor(whole, path.parent, bindings))
+        changed = _REWRITES[change](Editor(whole, path.parent, bindings))
     with scratch_folder(output.absolute().parent) as drafts:
         is_external = any(True for _ in external_tensors(graph.graph))
         onnx.save(

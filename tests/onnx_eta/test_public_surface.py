@@ -28,6 +28,7 @@ NAMED_IN_HOMES = [
     "onnx_eta.orchestration.supervision.WatchedLauncher",
     "onnx_eta.registry.calibrated.CalibratedFile",
     "onnx_eta.registry.exported.ExportedPredictor",
+    "onnx_eta.registry.footprint.FootprintFile",
     "onnx_eta.registry.requests.checked_rows",
 ]
 

@@ -52,11 +52,10 @@ def export(winners: Winners, table: pd.DataFrame, neighbours: Mapping[str, objec
     model = to_onnx(predictor, {"rows": rows[:2]}, OUTPUTS)
     digest = f"{pd.util.hash_pandas_object(table[[*COLUMNS, *OF_A_PROCESS]]).sum():016x}"
     origin = {"data_digest": digest, "code_version": code_version()}
-    hosts = table.groupby(["cpu", "recording"])["slowness"].first().map(math.log).groupby("cpu").mean()
     known = {
         "columns": COLUMNS,
         "runtime_mb": float(table["peak_memory_mb"].min()),
-        "slowness": hosts.map(math.exp).to_dict(),
+        "slowness": table.groupby("cpu")["slowness"].min().to_dict(),  # as with times, a quiet host's
         "neighbours": neighbours,
         "winners": {target: trial.candidate.name for target, trial in winners.items()},
     }

@@ -1,5 +1,8 @@
 """Have the installed ONNX Runtime optimise a model, with zeros for the data that was not read."""
 
+import signal
+import subprocess
+import sys
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -12,8 +15,11 @@ from onnx_eta.columns import OPTIMISATION_LEVELS
 from onnx_eta.features.graph.ir import Tensor
 from onnx_eta.features.graph.reading.constants import read_constant
 from onnx_eta.features.graph.reading.loading import load_model
+from onnx_eta.features.per_operator.optimising.protos import attributes_of, graphs_in
 
 _ZEROS = "zeros"
+_CRASHED = (-signal.SIGSEGV, 0xC0000005)  # the second is Windows'
+_LOAD = "import onnxruntime, sys; onnxruntime.InferenceSession(sys.argv[1])"
 _DATA_FIELDS = {
     "raw_data",
     "float_data",
@@ -44,11 +50,7 @@ class Optimiser:
     left_out: Sequence[str] = ()
 
     def __call__(self, model: onnx.ModelProto) -> onnx.ModelProto:
-        source, result = self.folder / "model.onnx", self.folder / "optimised.onnx"
-        needed = max(map(_point_to_zeros, _without_data(model.graph)), default=0)
-        with (self.folder / _ZEROS).open("ab") as zeros:
-            zeros.truncate(max(needed, zeros.tell()))
-        source.write_bytes(model.SerializeToString())
+        source, result = self._written(model), self.folder / "optimised.onnx"
         try:
             onnxruntime.InferenceSession(
                 source,
@@ -61,6 +63,23 @@ class Optimiser:
             raise NotOptimisedError(str(error).rpartition("failed:")[2].strip().partition("\n")[0]) from None
         return load_model(result)
 
+    def require_no_crash(self, model: onnx.ModelProto) -> None:
+        """One pattern can end the process at the highest level, so another process tries it first."""
+        if self.variant == "enable_all" and _has_half_product_of_moved_batch(model.graph):
+            source = self._written(onnx.ModelProto.FromString(model.SerializeToString()))
+            if (
+                subprocess.run([sys.executable, "-c", _LOAD, source], capture_output=True).returncode
+                in _CRASHED
+            ):
+                raise NotOptimisedError("it crashes on a float16 MatMul, but not at --variant extended")
+
+    def _written(self, model: onnx.ModelProto) -> Path:
+        needed = max(map(_point_to_zeros, _without_data(model.graph)), default=0)
+        with (self.folder / _ZEROS).open("ab") as zeros:
+            zeros.truncate(max(needed, zeros.tell()))
+        (source := self.folder / "model.onnx").write_bytes(model.SerializeToString())
+        return source
+
     def _options(self, result: Path) -> onnxruntime.SessionOptions:
         options = onnxruntime.SessionOptions()
         options.graph_optimization_level = getattr(
@@ -71,6 +90,17 @@ class Optimiser:
         options.enable_mem_reuse = False  # planning it compares each tensor with all that are free
         options.add_session_config_entry("session.disable_prepacking", "1")
         return options
+
+
+def _has_half_product_of_moved_batch(graph: onnx.GraphProto) -> bool:
+    if all(each.data_type != TensorProto.FLOAT16 for each in _tensors(graph)):
+        return False
+    nodes = [node for each in graphs_in(graph) for node in each.node]
+    orders = {
+        node.output[0]: attributes_of(node).get("perm", []) for node in nodes if node.op_type == "Transpose"
+    }
+    moved = {name for name, order in orders.items() if len(order) > 2 and order[0] == 1}
+    return any(node.op_type == "MatMul" and not moved.isdisjoint(node.input) for node in nodes)
 
 
 def _tensors(graph: onnx.GraphProto) -> Iterator[TensorProto]:

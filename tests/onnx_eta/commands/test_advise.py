@@ -1,0 +1,91 @@
+"""`advise`."""
+
+import json
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import exports
+import numpy as np
+import onnx
+import pytest
+from command_line import in_process
+from generated import save_network
+from graphs import save_mlp, save_model
+
+import onnx_eta
+
+
+def advice(*arguments):
+    return json.loads(in_process("advise", *arguments, "--json").stdout)
+
+
+def two_layers(folder, batch):
+    text = f"g (float[{batch},512] x) => (float[{batch},64] y) {{ a = MatMul(x, v) y = MatMul(a, w) }}"
+    return save_model(folder, text, v=(512, 1024), w=(1024, 64))
+
+
+def follow(how, folder):
+    path = os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]])
+    subprocess.run(how, shell=True, cwd=folder, env=os.environ | {"PATH": path}, check=True)
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="the commands are for a POSIX shell")
+def test_each_command_runs_and_gives_what_was_predicted(tmp_path):
+    model = two_layers(tmp_path, "batch").rename(tmp_path / 'it\'s $(a) "model".onnx')
+    found = advice(model, "--machine", "zen3", "--dim", "batch=2")
+    expected = "int8 int8_matmul int8_static int4 float16 threads batch variant static_shapes"
+    assert sorted(each["change"] for each in found) == sorted(expected.split())
+    assert [each["speedup"] for each in found] == sorted((each["speedup"] for each in found), reverse=True)
+    for each in found:
+        assert each["interval"][0] < each["speedup"] < each["interval"][1]
+        follow(each["how"], tmp_path)
+        if each["change"] not in ("threads", "batch", "variant"):
+            written = model.with_suffix(f".{each['change']}.onnx")
+            (row,) = onnx_eta.predict(written, machine="zen3", batch=2)
+            assert (row.average_ms, row.peak_memory_mb) == pytest.approx(
+                (each["average_ms"], each["peak_memory_mb"]), rel=0.02
+            )
+
+
+def test_int8_convolutions_are_said_to_lose_and_accuracy_is_not_promised(tmp_path):
+    result = in_process("advise", model := save_network(tmp_path, "depthwise"), "--machine", "zen3")
+    (int8,) = (each for each in onnx_eta.advise(model, machine="zen3") if each.change == "int8")
+    assert int8.speedup < 0.7
+    assert "ConvInteger" in int8.why
+    assert "accuracy after a change is not predicted" in result.stdout
+
+
+def test_it_needs_no_weights_and_a_published_cpu_borrows_one_with_a_warning(tmp_path):
+    model = two_layers(tmp_path, 1)
+    onnx.save(onnx.load(model), model, save_as_external_data=True, location="gone")
+    model.with_name("gone").unlink()
+    found = advice(model, "--machine", "epyc", "--memory-budget-mb", 1)
+    assert {"int8", "int4"} <= (changes := {each["change"] for each in found})
+    assert changes.isdisjoint({"batch", "static_shapes"})
+    assert "nearest that has, zen3" in found[0]["warnings"][0]
+    assert {each["within_budget"] for each in found} == {False}
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="the commands are for a POSIX shell")
+def test_a_generations_command_writes_a_folder_that_generates(tmp_path):
+    folder, lengths = exports.genai(tmp_path / "small"), {"prompt_tokens": 8, "new_tokens": 4}
+    (int4,) = (each for each in onnx_eta.advise(folder, **lengths) if each.change == "int4")
+    follow(int4.how, tmp_path)
+    (row,) = onnx_eta.predict(tmp_path / "small.int4", **lengths)
+    assert row.generation.total_ms == pytest.approx(int4.average_ms, rel=0.02)
+    assert [each.change for each in onnx_eta.advise(tmp_path / "small.int4") if "int" in each.change] == []
+
+
+def test_a_model_on_which_onnx_runtime_crashes_gets_a_warning(tmp_path):
+    text = "g (float16[N,M,4] x) => (float16[M,N,4] y) { a = Transpose<perm = [1,0,2]>(x) y = MatMul(a, w) }"
+    model = save_model(tmp_path, text, w=np.ones((4, 4), "float16"))
+    load = [sys.executable, "-c", "import onnxruntime, sys; onnxruntime.InferenceSession(sys.argv[1])", model]
+    (row,) = onnx_eta.predict(model, dims={"N": 4, "M": 2})
+    assert any("crashes" in each for each in row.warnings) == bool(subprocess.run(load).returncode)
+
+
+def test_a_baseline_is_refused(tmp_path):
+    model = save_mlp(tmp_path, 8, 8)
+    assert "Leave out --baseline" in in_process("advise", model, "--baseline", model, status=2).stderr

@@ -1,0 +1,114 @@
+"""`plan`."""
+
+import json
+
+import exports
+import pytest
+from command_line import in_process
+from graphs import save_mlp, save_model
+
+import onnx_eta
+
+KEYS = {
+    "machine",
+    "count",
+    "workers",
+    "threads",
+    "batch",
+    "load",
+    "p50_ms",
+    "p99_ms",
+    "memory_mb",
+    "cost_per_hour",
+}
+
+
+@pytest.fixture
+def model(tmp_path):
+    text = "g (float[batch,length,512] x) => (float[batch,length,2048] y) { y = MatMul(x, w) }"
+    return save_model(tmp_path, text, w=(512, 2048))
+
+
+def plans(*arguments, status=0):
+    return json.loads(in_process("plan", *arguments, "--json", status=status).stdout)
+
+
+def test_the_plans_hold_and_the_cheapest_comes_first(model):
+    machines = [
+        "--machine",
+        "c7a.large,c6a.xlarge,zen3",
+        "--price",
+        "c7a.large=0.1",
+        "--price",
+        "c6a.xlarge=0.3",
+    ]
+    found = plans(
+        model, "--rate", 1500, "--p99-ms", 30, "--dim", "length=16:0.7,256:0.3", "--batch", 1, *machines
+    )
+    assert all(
+        each.keys() >= KEYS and each["p50_ms"] < each["p99_ms"] <= 30 and each["load"] <= 0.9
+        for each in found
+    )
+    assert all(each["workers"] * each["threads"] <= 2 and each["count"] > 1 for each in found)
+    costs = [each["cost_per_hour"] for each in found]
+    assert costs[0] == pytest.approx(0.1 * found[0]["count"])
+    assert costs == [*sorted(costs[:-1]), None]
+
+
+def test_the_load_follows_from_the_shares_and_a_tighter_limit_needs_more(model):
+    short, long = (
+        row.average_ms for row in onnx_eta.predict(model, machine="zen3", dims={"length": [16, 256]})
+    )
+
+    def best(limit):
+        mix = {"length": {16: 0.75, 256: 0.25}}
+        return onnx_eta.plan(model, rate=2000, p99_ms=limit, machine="zen3", batch=1, dims=mix).deployments[0]
+
+    loose, tight = best(100 * long), best(2 * long)
+    assert loose.load * loose.count == pytest.approx(2 * (0.75 * short + 0.25 * long))
+    assert loose.load * loose.count / (loose.count - 1) > 0.9
+    assert tight.count > loose.count
+
+
+def test_batches_save_machines_where_the_weights_are_the_cost(tmp_path):
+    found = plans(save_mlp(tmp_path, 2048, 2048), "--rate", 50_000, "--p99-ms", 50, "--machine", "zen3")
+    assert found[0]["batch"] > 1 == found[-1]["batch"]
+    assert found[0]["count"] < found[-1]["count"] / 2
+
+
+def test_memory_limits_the_workers_and_a_wide_machine_is_said_to_be_extrapolated(model):
+    asked = model, "--rate", 1e5, "--p99-ms", 50, "--machine", "c7a.2xlarge", "--threads", 1, "--batch", 1
+    asked += "--dim", "length=16"
+    (wide,), (cramped,) = plans(*asked), plans(*asked, "--memory-budget-mb", 250)
+    assert (wide["workers"], cramped["workers"]) == (8, 3)
+    assert any("extrapolated" in each for each in wide["warnings"])
+
+
+def test_no_plan_is_a_missed_limit_with_its_reason(model):
+    result = in_process(
+        "plan", model, "--rate", 1, "--p99-ms", 0.001, "--machine", "epyc", "--dim", "length=9", status=1
+    )
+    assert "even when no request waits" in result.stdout
+
+
+def test_a_generation_is_a_request(tmp_path):
+    folder = exports.genai(tmp_path / "small", limit=8192)
+    lengths = "--prompt-tokens", "32:90%,2048:10%", "--new-tokens", 8, "--machine", "zen3"
+    longest = onnx_eta.predict(folder, prompt_tokens=2048, new_tokens=8, machine="zen3")[0].average_ms
+    (found,) = plans(folder, "--rate", 0.001, "--p99-ms", 1e5, *lengths)
+    assert found["p99_ms"] == pytest.approx(longest, rel=0.2)
+
+
+@pytest.mark.parametrize(
+    ("flags", "cause"),
+    [
+        (["--dim", "length=16:0.7,256:0.7"], "add up to 1.4"),
+        (["--dim", "length=16:0.7,256"], "Can't read --dim"),
+        (["--dim", "lenght=16"], "no such dimension"),
+        (["--prompt-tokens", "many"], "Can't read --prompt-tokens"),
+        (["--rate", "nan"], "--rate can't be"),
+        (["--batch", "0"], "A batch must be"),
+    ],
+)
+def test_bad_input_is_named(model, flags, cause):
+    assert cause in in_process("plan", model, "--rate", 1, "--p99-ms", 50, *flags, status=2).stderr
