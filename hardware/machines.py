@@ -99,7 +99,8 @@ def nearest(machine: Machine, among: Iterable[str]) -> Microarchitecture:
     candidates = [cpu for cpu in reversed(MICROARCHITECTURES.values()) if cpu.name in names]
     vendor, has = provider_of(machine.spec.cpu_provider), set(machine.instruction_sets)
     is_arm = "asimd" in has or vendor.startswith(("arm", "aarch64"))
-    if not (has or machine.kind or is_arm) and machine.spec.l2_cache_kb >= _L2_KB_WITH_AVX_512:
+    is_sheet = not (has or machine.kind) and vendor in ("intel", "amd")
+    if is_sheet and machine.spec.l2_cache_kb >= _L2_KB_WITH_AVX_512:
         has = {"avx512f"}
 
     def distance(cpu: Microarchitecture) -> tuple[float, ...]:

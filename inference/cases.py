@@ -1,6 +1,6 @@
 """One model at one size, and the runs that its answers were made of."""
 
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from onnx_eta.arguments import shown_name
@@ -77,7 +77,8 @@ class Case:
             inferences_per_second=per_second,
             cost_per_million=price and price * 1e6 / (3600 * priced_per_second),
             predictor=answer.origin,
-            breakdown=answer.breakdown and replace(answer.breakdown, memory=process.memory),
+            breakdown=answer.breakdown,
+            memory=process.memory if answer.breakdown else None,
             generation=generation,
             real_time_factor=seconds and 1 / (per_second * seconds),
         )

@@ -92,5 +92,4 @@ def breakdown_tables(breakdown: Breakdown, heaviest: int) -> list[Table]:
         *generation_tables(breakdown),
         Table(["layer", "operator", "runs as", "shapes", "bound by", "average ms", "share"], layers, 5),
         Table(["operator", "bound by", "average ms", "share"], operators, 2),
-        *(memory_tables(breakdown.memory, heaviest) if breakdown.memory else []),
     ]

@@ -60,7 +60,7 @@ class Tensor:
     producer: "Node | None" = field(default=None, repr=False)
     consumers: "dict[Node, None]" = field(default_factory=dict, repr=False)  # a set that keeps its order
     stored: bool = False  # a constant of the file, not one that was folded
-    external: bool = False  # a stored one whose data is in another file
+    external: bool = False  # a large stored one whose data is in another file
     pinned: bool = False  # a graph's output, which no rewrite may remove
 
     def copy(self) -> "Tensor":

@@ -116,7 +116,7 @@ class Comparator:
             if older:
                 checked = self._against_baseline(row._replace(prediction=checked), older[index])
             checked = self._against_memory_budget(row._replace(prediction=checked))
-            yield checked if self._keeps_breakdown else replace(checked, breakdown=None)
+            yield checked if self._keeps_breakdown else replace(checked, breakdown=None, memory=None)
 
     def _against_budget(self, row: _Row) -> Prediction:
         if self._limits.budget_ms is None:

@@ -10,7 +10,6 @@ from onnx_eta.features.inspection.layers import Layer
 from onnx_eta.features.per_operator.kernels import Kernel, Operand
 from onnx_eta.hardware.profiles import Probes
 from onnx_eta.inference.results.generations import RARE
-from onnx_eta.inference.results.memory import Memory
 
 # Multiply-adds a nanosecond, and bytes, of a machine that was not probed.
 _USUAL_GMACS, _USUAL_GBS = 50.0, 16.0
@@ -50,8 +49,6 @@ class Breakdown:
     """Of a generation."""
     blocks: list[TimeSpent] = field(default_factory=list, metadata=RARE)
     """Of a generation: each kind of block, such as attention or feed-forward, in each phase."""
-    memory: Memory | None = None
-    """What the peak of memory is made of."""
 
 
 class Peak(NamedTuple):

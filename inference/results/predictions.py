@@ -6,6 +6,7 @@ from typing import Any, Literal
 
 from onnx_eta.inference.results.breakdown import Breakdown
 from onnx_eta.inference.results.generations import RARE, Generation
+from onnx_eta.inference.results.memory import Memory
 from onnx_eta.inference.results.verdicts import Verdict, worst
 
 
@@ -92,6 +93,8 @@ class Prediction:
     predictor: Origin = Origin()
     breakdown: Breakdown | None = field(default=None, metadata=RARE)
     """If it was asked for."""
+    memory: Memory | None = field(default=None, metadata=RARE)
+    """With a breakdown, what the peak of memory is made of."""
     generation: Generation | None = field(default=None, metadata=RARE)
     """If the model generates tokens. The four targets are then for all of that."""
     real_time_factor: float | None = field(default=None, metadata=RARE)

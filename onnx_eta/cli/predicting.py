@@ -11,7 +11,7 @@ from onnx_eta.cli import output
 from onnx_eta.cli.comparison_flags import with_comparison_flags
 from onnx_eta.cli.options import Csv, Json, Markdown, Models, require_one_format
 from onnx_eta.inference.results.predictions import Comparison, Prediction
-from onnx_eta.reporting.breakdowns import breakdown_tables
+from onnx_eta.reporting.breakdowns import breakdown_tables, memory_tables
 from onnx_eta.reporting.comparisons import (
     comparison_csv,
     comparison_table,
@@ -96,6 +96,7 @@ def _parts(comparison: Comparison, top: int, brief: bool) -> list[str | Table]:
     for each in rows:
         if each.breakdown and not is_unjudged(each):
             parts += [setting_of(each, names), *breakdown_tables(each.breakdown, top)]
+            parts += memory_tables(each.memory, top) if each.memory else []
     return parts
 
 

@@ -72,8 +72,7 @@ class Section:
 
     @property
     def memory(self) -> list[Table]:
-        breakdown = self.prediction.breakdown
-        return memory_tables(breakdown.memory, _HEAVIEST) if breakdown and breakdown.memory else []
+        return memory_tables(self.prediction.memory, _HEAVIEST) if self.prediction.memory else []
 
     @property
     def roofline(self) -> Roofline:

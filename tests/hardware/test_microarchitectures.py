@@ -95,6 +95,7 @@ def machine(vendor, l2_kb, instruction_sets, name=None):
         (machine("amd", 1024, "avx512f avx512_vnni", "zen9"), "zen3 zen4 zen9", "zen4"),
         (machine("aarch64", 1024, "asimd asimddp"), "zen3 zen4", "zen3"),
         (machine("arm", 512, ""), "zen3 neoverse-v2", "neoverse-v2"),
+        (machine("intel", 2048, ""), "zen3 icelake emeraldrapids", "emeraldrapids"),
         (machine("i386", 1024, ""), "zen3 zen4 neoverse-n1", "zen3"),
     ],
 )

@@ -160,7 +160,7 @@ def test_an_unjudged_row_shows_no_figure_and_the_markdown_says_why(tmp_path):
     custom = save_model(tmp_path, CUSTOM)
     flags = ["--machine", "zen3", "--price-per-hour", "zen3=1", "--budget-ms", 100]
     printed = in_process("predict", custom, *flags, "--breakdown", status=3).stdout
-    assert printed.splitlines()[1].split()[3:] == ["1", *"?" * 7, "cannot", "judge"]
+    assert printed.splitlines()[1].split()[3:] == ["1", *"?" * 9, "cannot", "judge"]
     assert "Cheapest" not in printed and "runs as" not in printed
     assert "my::Solver is unknown" in in_process("predict", custom, *flags, "--markdown", status=3).stdout
     (row,) = csv.DictReader(in_process("predict", custom, *flags, "--csv", status=3).stdout.splitlines())

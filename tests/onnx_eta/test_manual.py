@@ -23,7 +23,8 @@ from onnx_eta.inference.catalog import exported
 
 PAGES = {page.name: page for page in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]}
 WITH_OUTPUT_OF_AN_EMPTY_HOME = [
-    f"{name}.md" for name in ("README", "predicting", "comparing", "inspecting", "calibrating", "systems")
+    f"{name}.md"
+    for name in ("README", "predicting", "comparing", "deciding", "inspecting", "calibrating", "systems")
 ]
 # These take minutes, keep running, download, or need a fleet. Each has a test of its own.
 NOT_RUN_HERE = re.compile(
@@ -126,7 +127,7 @@ def test_a_pages_output_is_what_an_empty_home_prints(page, models):
     )
     assert shown
     for command, output in shown:
-        result = in_process(*words(command))
+        result = in_process(*words(command), status=int(" is missed" in output))
         is_for_this_host = "predict" in command and "--machine" not in command
         printed = result.stdout + ("" if is_for_this_host else result.stderr)
         expected, is_cut, _ = output.partition("...\n")

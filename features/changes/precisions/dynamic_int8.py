@@ -21,12 +21,15 @@ class _Quantised(NamedTuple):
 def quantise_dynamically(editor: Editor, operators: Collection[str] = EVERY_OPERATOR) -> bool:
     quantiser = _Quantiser(editor)
     editor.replace_nodes(quantiser.split_gemm)
-    return editor.replace_nodes(lambda node: node.op_type in operators and quantiser.replace(node))
+    return editor.replace_nodes(
+        lambda node: (node.op_type in operators and quantiser.replace(node)) or quantiser.follow(node)
+    )
 
 
 class _Quantiser:
     def __init__(self, editor: Editor) -> None:
         self._editor, self._quantised = editor, cache(self._quantise)
+        self._in_int8: dict[str, _Quantised] = {}
 
     def split_gemm(self, node: NodeProto) -> bool:
         editor, given = self._editor, attributes_of(node) if node.op_type == "Gemm" else None
@@ -62,6 +65,23 @@ class _Quantiser:
             editor.add_node("QAttention", operands, node.output, domain=MICROSOFT, **given)
         else:
             self._product(node)
+        return True
+
+    def follow(self, node: NodeProto) -> bool:
+        """A weight that one node has had quantised, such as a tied embedding, is so for the others too."""
+        editor = self._editor
+        if self._in_int8.keys().isdisjoint(node.input):
+            return False
+        if node.op_type == "Transpose":
+            weight = self._in_int8[node.input[0]]
+            moved = weight._replace(codes=editor.add("Transpose", weight.codes, **attributes_of(node)))
+            editor.add("DequantizeLinear", *moved, into=node.output[0])
+        else:
+            operands = [
+                editor.add("DequantizeLinear", *self._in_int8[name]) if name in self._in_int8 else name
+                for name in node.input
+            ]
+            editor.add_copy(node).input[:] = operands
         return True
 
     def _product(self, node: NodeProto) -> None:
@@ -100,6 +120,5 @@ class _Quantiser:
             )
         # ONNX Runtime would merge the nodes that read equal scales.
         scale = editor.constant(1 + len(editor.graph.initializer), "float32")
-        return _Quantised(
-            editor.hollow(weight, TensorProto.INT8, weight.dims), scale, editor.constant(0, "int8")
-        )
+        codes = editor.hollow(weight, TensorProto.INT8, weight.dims)
+        return self._in_int8.setdefault(name, _Quantised(codes, scale, editor.constant(0, "int8")))

@@ -36,7 +36,7 @@ def as_weight(tensor: Tensor) -> Tensor:
 def read_constant(proto: TensorProto | onnx.SparseTensorProto, folder: Path) -> Tensor:
     stored = proto if isinstance(proto, TensorProto) else proto.values
     tensor = Tensor(stored.name, stored.data_type, tuple(proto.dims), constant=True, stored=True)
-    tensor.external = stored.data_location == TensorProto.EXTERNAL
+    tensor.external = stored.data_location == TensorProto.EXTERNAL and not is_small(tensor)
     if min(tensor.sizes, default=0) < 0:
         raise InputError(f"The constant {tensor.name!r} has a negative size. Export the model again.")
     if stored is proto and is_small(tensor):

@@ -43,7 +43,7 @@ def test_every_machine_gets_both_with_intervals(model, machine):
 
 def test_the_parts_add_up_and_name_the_live_tensors(model):
     (row,) = rows(model, "--dim", "batch=2048", "--breakdown", "--machine", "zen3")
-    parts = row["breakdown"]["memory"]
+    parts = row["memory"]
     assert (parts["live"][0]["shape"], parts["live"][0]["mb"]) == ([2048, 4096], 32)
     assert parts["repacked_mb"] == 32
     assert sum(mb for name, mb in parts.items() if name != "live") == pytest.approx(row["peak_memory_mb"])
@@ -53,7 +53,7 @@ def test_the_parts_add_up_and_name_the_live_tensors(model):
 def test_a_generation_counts_its_cache_once_or_with_its_copies(tmp_path, shared):
     folder = exports.genai(tmp_path / "small", limit=2**20, shared=shared)
     (row,) = onnx_eta.predict(folder, prompt_tokens=2, new_tokens=500_000, machine="zen3", breakdown=True)
-    memory = row.breakdown.memory
+    memory = row.memory
     assert memory.cache_mb == row.generation.kv_cache_mb > 100
     assert (memory.activations_mb + memory.arena_slack_mb > memory.cache_mb / 2) != shared
 

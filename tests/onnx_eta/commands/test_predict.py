@@ -28,7 +28,7 @@ def test_json_has_the_fixed_keys_and_follows_the_law_that_was_trained_on(trained
         "warnings",
     ]
     assert (entry["variant"], entry["threads"], entry["method"]) == ("enable_all", 1, "catalog")
-    assert list(entry["interval"]) == TARGETS
+    assert list(entry["interval"]) == [*TARGETS, "peak_memory_mb", "load_ms"]
     expected = true_ms(onnx_eta.inspect(RESNET).features | PUBLISHED_CPUS["epyc"].spec.row(), slowdown=0.7)
     assert entry["average_ms"] == pytest.approx(expected, rel=0.2)
 

@@ -68,7 +68,7 @@ def test_a_row_that_cannot_be_judged_has_no_figure_and_no_dot(page, tmp_path):
     in_process("report", save_model(tmp_path, ENDLESS), *flags, status=3)
     page.goto((tmp_path / "r.html").as_uri())
     assert "trip count" in page.locator(".verdict.unknown").inner_text()
-    assert cells(page, "comparison")[0][3:] == [*"????", "cannot judge"]
+    assert cells(page, "comparison")[0][3:] == [*"??????", "cannot judge"]
     assert page.locator("circle").count() == 0 and " takes " not in page.locator("header").inner_text()
 
 
