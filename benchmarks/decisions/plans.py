@@ -5,11 +5,12 @@
 
 The workers are processes with one thread each, and share one queue. The arrivals are Poisson, and are fixed
 beforehand: a free worker takes the oldest request, or waits for the next. So no process has to send them,
-and a request's latency counts from when it was due. The simulation gets either the service times that were
-measured alone, or the predicted ones. In both, the slowdown beside another worker is the bank's.
+and a request's latency counts from when it was due. The simulation gets the same arrivals, and either the
+service times that were measured alone or the predicted ones. In both, a neighbour slows as in the bank.
 """
 
 import argparse
+import math
 import multiprocessing
 import time
 from dataclasses import replace
@@ -25,16 +26,12 @@ from onnx_eta.features.graph.shapes.bindings import Bindings
 from onnx_eta.features.sources.folders import exports_in
 from onnx_eta.inference.grid import Grid
 from onnx_eta.inference.planning.mixes import Mix
-from onnx_eta.inference.planning.queues import latencies_ms
+from onnx_eta.inference.planning.queues import arrivals, latencies_ms
 from onnx_eta.inference.planning.search import Demand, Search
 from onnx_eta.reporting.terminal import significant, table
 
-TOKENS = ["input_ids", "attention_mask", "token_type_ids"]
-# Both are of sealed families.
-MIXES = {
-    "minilm": {name: {(1, 16): 0.7, (1, 128): 0.3} for name in TOKENS},
-    "ch_ppocr_mobile_v2.0_cls_mobile": {"x": {(1, 3, 48, 192): 0.5, (1, 3, 48, 960): 0.5}},
-}
+MODELS = ("distilbert_qdq", "plcmos")  # of sealed families
+SHARES = (0.7, 0.3)  # of the smaller and the larger of a model's first two cases
 LOADS = (0.3, 0.6, 0.85)
 
 
@@ -58,10 +55,9 @@ def serve(path, feeds, due, kinds, taken, ready, began, ended):
 
 
 def run(path, feeds, shares, workers, rate, requests):
-    """Each request's kind, service time and latency. Without a rate, all are due at once."""
-    random, spawning = np.random.default_rng(1), multiprocessing.get_context("spawn")
-    due = random.exponential(1 / rate, requests).cumsum() if rate else np.zeros(requests)
-    kinds = random.choice(len(shares), requests, p=shares)
+    """Each request's kind, service time and latency."""
+    (gaps_ms, kinds), spawning = arrivals(shares, rate, requests), multiprocessing.get_context("spawn")
+    due, kinds = np.cumsum(gaps_ms) / 1e3, np.array(kinds)
     began, ended = (spawning.RawArray("d", requests) for _ in range(2))
     shared = path, feeds, due, kinds, spawning.Value("i", 0), spawning.Barrier(workers), began, ended
     processes = [spawning.Process(target=serve, args=shared) for _ in range(workers)]
@@ -73,8 +69,17 @@ def run(path, feeds, shares, workers, rate, requests):
 
 
 def rows_of(name, seconds):
-    path = Path(next(case["path"] for case in listed_cases([1]) if case["model"] == name))
-    mix = Mix.of(MIXES[name], None, None, None)
+    listed = [case for case in listed_cases([1]) if case["model"] == name][:2]
+    small, large = sorted(
+        (case["shapes"] for case in listed), key=lambda each: sum(map(math.prod, each.values()))
+    )
+    shapes = {
+        key: dict(zip(map(tuple, (small[key], large[key])), SHARES, strict=True))
+        if small[key] != large[key]
+        else small[key]
+        for key in small
+    }
+    path, mix = Path(listed[0]["path"]), Mix.of(shapes, None, None, None)
     grid = Grid([path], mix.settings | {"threads": 1}, by_cpu=True)
     cases = list(grid.cases(exports_in(path)[0], breakdown=False))
     shares, feeds = (
@@ -85,11 +90,13 @@ def rows_of(name, seconds):
     for workers in (1, 2):
         predicted = search.service(0, 1, workers)
         kinds, alone_ms, _ = run(
-            path, feeds, shares, 1, None, round(seconds / 3 * search.service(0, 1, 1).capacity)
+            path, feeds, shares, 1, math.inf, round(seconds / 3 * search.service(0, 1, 1).capacity)
         )
         means = np.array([alone_ms[kinds == kind].mean() for kind in range(len(shares))])
         measured = replace(predicted, run_ms=means[:, None], spread=float((alone_ms / means[kinds]).std()))
-        kinds, service_ms, _ = run(path, feeds, shares, workers, None, round(seconds / 3 * measured.capacity))
+        kinds, service_ms, _ = run(
+            path, feeds, shares, workers, math.inf, round(seconds / 3 * measured.capacity)
+        )
         capacity = (
             1e3 * workers / sum(share * service_ms[kinds == kind].mean() for kind, share in enumerate(shares))
         )
@@ -101,9 +108,11 @@ def rows_of(name, seconds):
             *(f"{each.capacity / capacity:.2f}" for each in (measured, predicted)),
         ]
         for load in LOADS:
-            rate = load * capacity
-            p99 = np.percentile(run(path, feeds, shares, workers, rate, round(seconds * rate))[2], 99)
-            ratios = (np.percentile(latencies_ms(each, rate), 99) / p99 for each in (measured, predicted))
+            rate, requests = load * capacity, round(seconds * load * capacity)
+            p99 = np.percentile(run(path, feeds, shares, workers, rate, requests)[2], 99)
+            ratios = (
+                np.percentile(latencies_ms(each, rate, requests), 99) / p99 for each in (measured, predicted)
+            )
             yield [
                 name,
                 workers,
@@ -118,7 +127,7 @@ def main():
     parser.add_argument("--seconds", type=float, default=20, help="of each load")
     seconds = parser.parse_args().seconds
     header = ["model", "workers", "figure", "real", "from measured times / real", "from predicted / real"]
-    print(table(header, [row for name in MIXES for row in rows_of(name, seconds)], text_columns=3))
+    print(table(header, [row for name in MODELS for row in rows_of(name, seconds)], text_columns=3))
 
 
 if __name__ == "__main__":

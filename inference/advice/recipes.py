@@ -13,6 +13,7 @@ from onnx_eta.columns import OPTIMISATION_LEVELS
 from onnx_eta.features.changes.precisions.int4 import BLOCK, INT8_ARITHMETIC
 from onnx_eta.features.changes.preparing import has_weights_in_nodes
 from onnx_eta.features.inspection.analysis import Analysis
+from onnx_eta.features.sources.folders import with_repository
 from onnx_eta.inference.cases import Case
 
 _QUANTISE = """from onnxruntime.quantization import quantize_dynamic
@@ -35,6 +36,15 @@ model = OnnxModel(onnx.load(source))
 model.convert_float_to_float16(use_symbolic_shape_infer=False, keep_io_types=True)
 model.save_model_to_file(target{external})""",
 }
+_FOR_EACH_FILE = """import pathlib, shutil
+old, new = pathlib.Path({old}), pathlib.Path({new})
+new.mkdir(exist_ok=True)
+for configuration in old.glob("*.json"):
+    shutil.copy(configuration, new)
+for name in {names}:
+    (new / name).parent.mkdir(exist_ok=True)
+    source, target = str(old / name), str(new / name)
+"""
 _STORE_WEIGHTS = """import onnx_eta
 onnx_eta.rewrite(source, target, "stored_weights")  # the tool finds no weights that are in nodes
 source = target
@@ -42,34 +52,31 @@ source = target
 
 
 def for_a_graph(change: str, case: Case, files: Sequence[Path]) -> str:
-    """It writes the changed file, or a copy of a generation's folder, into the working folder."""
-    analysis = case.model.analysis
-    shapes = {each.name: each.dims for each in analysis.inputs if each.dims}
-    sizes = "" if case.plan else f", shapes={json.dumps(shapes)}"
-    if change in _TOOLS:
-        external = ", use_external_data_format=True" * any(
-            each.external for each in analysis.block.constants.values()
-        )
-        tool = _STORE_WEIGHTS * has_weights_in_nodes(analysis) + _TOOLS[change]
-        tool = tool.format(external=external, sample=_sample(analysis))
-    else:
-        tool = f'import onnx_eta\nonnx_eta.rewrite(source, target, "{change}"{sizes})'
+    """It writes the changed file, or a folder with a generation's files, into the working folder."""
+    tool = _tool(change, case)
     if not case.plan:
         source = _local(files[0])
-        return _python(
-            case, f"source, target = {_text(source)}, {_text(f'{source.stem}.{change}.onnx')}\n{tool}"
-        )
-    graphs = files[0].absolute().parent
-    folder = graphs.parent if graphs.name == "onnx" else graphs
-    source, target = _local(folder), Path(f"{folder.name}.{change}")
-    inside = [str(each.absolute().relative_to(folder)) for each in files]
-    return _python(
-        case,
-        f"import shutil\nold, new = {_text(source)}, {_text(target)}\n"
-        f'shutil.copytree(old, new, ignore=shutil.ignore_patterns("*.onnx*", new), dirs_exist_ok=True)\n'
-        f"for name in {json.dumps(inside)}:\n"
-        + indent(f'source, target = f"{{old}}/{{name}}", f"{{new}}/{{name}}"\n{tool}', "    "),
+        target = f"{source.stem}.{change}.onnx"
+        return _python(case, f"source, target = {_text(source)}, {_text(target)}\n{tool}")
+    folder = with_repository(files[0].parent)[-1]
+    start = _FOR_EACH_FILE.format(
+        old=_text(_local(folder)),
+        new=_text(f"{folder.name}.{change}"),
+        names=json.dumps([each.absolute().relative_to(folder).as_posix() for each in files]),
     )
+    return _python(case, start + indent(tool, "    "))
+
+
+def _tool(change: str, case: Case) -> str:
+    """The lines that make `target` of `source`."""
+    analysis = case.model.analysis
+    if change not in _TOOLS:
+        shapes = json.dumps({each.name: each.dims for each in analysis.inputs if each.dims})
+        sizes = "" if case.plan else f", shapes={shapes}"
+        return f'import onnx_eta\nonnx_eta.rewrite(source, target, "{change}"{sizes})'
+    is_external = any(each.external for each in analysis.block.constants.values())
+    tool = _STORE_WEIGHTS * has_weights_in_nodes(analysis) + _TOOLS[change]
+    return tool.format(external=", use_external_data_format=True" * is_external, sample=_sample(analysis))
 
 
 def for_threads(case: Case, threads: int) -> str:

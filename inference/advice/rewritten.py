@@ -21,6 +21,7 @@ from onnx_eta.features.changes.preparing import (
     with_quantised_operators,
 )
 from onnx_eta.features.graph.reading.loading import load_model
+from onnx_eta.features.graph.reading.ort_format import is_ort_format
 from onnx_eta.features.inspection.analysis import Analysis
 from onnx_eta.features.per_operator.optimising.optimiser import take_in_small_data
 from onnx_eta.features.sources.folders import CONFIGS, Export, with_repository
@@ -50,6 +51,8 @@ def analyses_of(case: Case) -> dict[Path, Analysis]:
 
 
 def rewritten(case: Case, folder: Path) -> Iterator[tuple[str, Export]]:
+    if is_ort_format(case.export.file):  # no tool reads it
+        return
     analyses = analyses_of(case)
     operators = {step.op for each in analyses.values() for step in each.block.all_steps()}
     is_quantised = any(part in op for op in operators for part in _QUANTISED)
@@ -61,7 +64,8 @@ def rewritten(case: Case, folder: Path) -> Iterator[tuple[str, Export]]:
         except InputError as error:
             log.debug("Passed over %s: %s", change, error)
             continue
-        if any(is_changed for _, is_changed in models.values()):
+        # Where we can't follow the float16 tool, it may still do something.
+        if (all if change == "float16" else any)(is_changed for _, is_changed in models.values()):
             copies = folder / change
             _copy_configuration(case.export.file, copies)
             for file, (model, _) in models.items():

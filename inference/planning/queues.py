@@ -33,11 +33,18 @@ class Service:
         )
 
 
+def arrivals(shares: Sequence[float], rate: float, requests: int) -> tuple[list[float], list[int]]:
+    """The milliseconds before each request, and its kind."""
+    random = np.random.default_rng(_SEED)
+    return random.exponential(1e3 / rate, requests).tolist(), random.choice(
+        len(shares), requests, p=shares
+    ).tolist()
+
+
 def latencies_ms(service: Service, rate: float, requests: int = REQUESTS) -> npt.NDArray[np.float64]:
     """At a `rate` of so many requests a second."""
-    random, clock = np.random.default_rng(_SEED), simpy.Environment()
-    gaps = random.exponential(1e3 / rate, requests).tolist()
-    kinds = random.choice(len(service.shares), requests, p=service.shares).tolist()
+    random, clock = np.random.default_rng(_SEED + 1), simpy.Environment()
+    gaps, kinds = arrivals(service.shares, rate, requests)
     noise = iter(random.lognormal(-(service.spread**2) / 2, service.spread, requests).tolist())
     run_ms, most = service.run_ms.tolist(), service.run_ms.shape[1]
     waiting, latencies, busy = deque[tuple[float, int]](), list[float](), 0

@@ -20,6 +20,7 @@ from onnx_eta.inference.results.predictions import Prediction
 
 MOST_LOAD = 0.9  # beyond it, the error of a predicted time decides whether the queue ever empties
 _LEAST_LOAD = 0.005  # even fewer requests wait than p99 leaves out
+_IDLE = 1e-4  # a load. At less, the simulation's clock would lose its precision
 _USABLE_MEMORY = 0.9
 BATCHES = (1, 2, 4, 8, 16, 32)
 
@@ -35,7 +36,7 @@ class Demand:
     def __post_init__(self) -> None:
         limits = {"--rate": self.rate, "--p99-ms": self.p99_ms, "--memory-budget-mb": self.memory_budget_mb}
         for flag, value in limits.items():
-            if value is not None and not 1e-6 <= value <= 1e9:
+            if value is not None and not 0 < value <= 1e9:
                 raise InputError(f"{flag} can't be {value:g}. Give a number above zero, of up to a billion.")
         if not all(1 <= each <= 1024 for each in self.batches):
             raise InputError("A batch must be from 1 to 1,024. Change --batch.")
@@ -76,7 +77,7 @@ class Search:
                 f"{where}: one worker needs {self._peak_mb(0, batch):,.0f} MB and {self._threads(0)} of "
                 f"the cores, and there are {self._room_mb:,.0f} MB and {self._cores}."
             )
-        idle_ms = min(self._percentiles(row, batch, 1, 1e-6)[1] for row in rows)
+        idle_ms = min(self._percentiles(row, batch, 1, 0)[1] for row in rows)
         return (
             f"{where}: p99 is {idle_ms:,.3g} ms even when no request waits, and the limit is "
             f"{self._demand.p99_ms:g}. `onnx-eta advise` shows what would make the model faster."
@@ -147,7 +148,8 @@ class Search:
         )
 
     def _simulate(self, row: int, batch: int, workers: int, rate: float) -> tuple[float, float]:
-        median, p99 = np.percentile(latencies_ms(self.service(row, batch, workers), rate), [50, 99])
+        service = self.service(row, batch, workers)
+        median, p99 = np.percentile(latencies_ms(service, max(rate, _IDLE * service.capacity)), [50, 99])
         return float(median), float(p99)
 
     def service(self, row: int, batch: int, workers: int) -> Service:

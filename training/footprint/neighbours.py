@@ -1,18 +1,19 @@
 """How much a worker slows another beside it, on each CPU."""
 
-import numpy as np
 import pandas as pd
-from scipy.optimize import nnls
+from sklearn.linear_model import QuantileRegressor
 
 
 def fit_neighbours(table: pd.DataFrame) -> dict[str, dict[str, float]]:
     """A share of the time that any model loses, and more for each GB a second that it moves past its cache.
 
-    A network has its median time `alone` and `together`, and its `traffic_mb`.
+    A network has its time `alone` and `together`, and its `traffic_mb`. The fit is of the median: on a
+    shared host, the long tail is other tenants' doing.
     """
     fitted = {}
     for cpu, rows in table.groupby("cpu"):
-        terms = np.column_stack([np.ones(len(rows)), rows["traffic_mb"] / rows["alone"]])
-        rates, _ = nnls(terms, (rows["together"] / rows["alone"]).to_numpy() - 1)
-        fitted[str(cpu)] = dict(zip(["always", "per_gbs"], rates.round(4).tolist(), strict=True))
+        traffic_gbs, lost = rows["traffic_mb"] / rows["alone"], rows["together"] / rows["alone"] - 1
+        line = QuantileRegressor(alpha=0).fit(traffic_gbs.to_frame().to_numpy(), lost)
+        rates = {"always": line.intercept_, "per_gbs": line.coef_[0]}
+        fitted[str(cpu)] = {name: round(max(float(rate), 0), 4) for name, rate in rates.items()}
     return fitted
