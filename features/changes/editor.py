@@ -13,6 +13,7 @@ from onnx import NodeProto, TensorProto, helper, numpy_helper
 
 from onnx_eta.features.graph.ir import Tensor
 from onnx_eta.features.graph.reading.blocks import opsets_of, read_blocks
+from onnx_eta.features.graph.reading.constants import is_small
 from onnx_eta.features.graph.shapes.annotations import Annotations
 from onnx_eta.features.graph.shapes.bindings import Bindings, bind_inputs
 from onnx_eta.features.graph.shapes.resolving import Resolver
@@ -66,7 +67,9 @@ class Editor:
         return name
 
     def hollow(self, like: TensorProto, dtype: int, dims: Iterable[int]) -> str:
-        """A weight without data, which is stored where `like` is."""
+        """A weight without data, stored where `like` is. A small one gets ones, since those are read."""
+        if is_small(Tensor("", dtype, dims := tuple(dims))):
+            return self.constant(np.ones(dims), helper.tensor_dtype_to_np_dtype(dtype).name)
         weight = without_data(self.new_name(), dtype, dims)
         weight.data_location = like.data_location
         weight.external_data.extend(like.external_data)

@@ -88,7 +88,7 @@ class _Repository:
                 )
             )
             needed = {part for each in leading for part in self._parts(each, graphs)}
-            log.info("Reading %d graphs of %s, without their weights", len(needed), self._name)
+            log.info("Reading the graphs of %s, without their weights", self._name)
             list(pool.map(self._copy_graph, sorted(needed)))
         if wanted not in graphs and not has_config(self._root / wanted):
             self._write(wanted / "config.json", b"{}")  # it marks a folder of models
