@@ -13,4 +13,5 @@ def test_it_predicts_the_light_models_as_they_were_measured(published_archive, m
     command("train")
     results = compare(published_archive).values()
     assert sum(abs(found.average_ms / measured - 1) <= 0.25 for found, measured in results) >= 8
-    assert [found.warnings for found, _ in results] == [[]] * 9
+    borrowed = "The memory and the load time are those of the nearest measured CPU, zen3."
+    assert [found.warnings for found, _ in results] == [[borrowed]] * 9
