@@ -92,6 +92,11 @@ class Machine:
         }
 
 
+def thread_counts_up_to(cores: int) -> list[int]:
+    """Those worth trying: the powers of two, and all the cores."""
+    return sorted({cores, *(2**power for power in range(cores.bit_length()))})
+
+
 def nearest(machine: Machine, among: Iterable[str]) -> Microarchitecture:
     """Of these microarchitectures, the machine's own, or the one whose kernels are most like its own."""
     names = set(among)

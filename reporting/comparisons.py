@@ -82,7 +82,7 @@ def comparison_table(predictions: Sequence[Prediction], *, brief: bool = False) 
     is_usual = set(columns["variant"]) == {"enable_all"}
     spared = ["max", "stddev", *["variant"] * is_usual] if brief or are_generations else []
     shown = {title: cells for title, cells in columns.items() if any(cells) and title not in spared}
-    return Table(list(shown), list(zip(*shown.values(), strict=True)), len(shown.keys() & texts))
+    return Table.of_columns(shown, len(shown.keys() & texts))
 
 
 def summary_table(predictions: Sequence[Prediction]) -> Table:

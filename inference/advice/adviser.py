@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from onnx_eta.columns import OPTIMISATION_LEVELS
 from onnx_eta.errors import InputError
+from onnx_eta.hardware.machines import thread_counts_up_to
 from onnx_eta.inference.advice import reasons, recipes
 from onnx_eta.inference.advice.rewritten import analyses_of, rewritten
 from onnx_eta.inference.cases import Case
@@ -61,8 +62,8 @@ def _of_settings(case: Case, grid: Grid, row: int) -> Iterator[_Change]:
         return min(found.predictions, key=lambda each: each.average_ms)
 
     cores = host.cores or max(2, 2 * before.threads)
-    if counts := {cores, *(2**power for power in range(cores.bit_length()))} - {before.threads}:
-        after = fastest([Setting(host.with_threads(each), variant) for each in sorted(counts)])
+    if counts := [each for each in thread_counts_up_to(cores) if each != before.threads]:
+        after = fastest([Setting(host.with_threads(each), variant) for each in counts])
         yield _Change("threads", after, recipes.for_threads(case, after.threads))
     after = fastest([Setting(host, each) for each in OPTIMISATION_LEVELS if each != variant])
     yield _Change("variant", after, recipes.for_variant(case, after.variant))

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from onnx_eta.arguments import Model, several
 from onnx_eta.features.sources.folders import exports_in
 from onnx_eta.features.sources.locating import located
-from onnx_eta.hardware.machines import Machine, find_machines
+from onnx_eta.hardware.machines import Machine, find_machines, thread_counts_up_to
 from onnx_eta.hardware.profile_store import LOCAL
 from onnx_eta.hardware.spec_sheets import SpecSheet
 from onnx_eta.inference.grid import Grid, Settings
@@ -60,8 +60,7 @@ def plan(
 
 
 def _thread_counts(host: Machine) -> list[int]:
-    cores = min(host.cores or host.spec.num_cores, _MOST_THREADS)
-    return sorted({cores, *(2**power for power in range(cores.bit_length()))})
+    return thread_counts_up_to(min(host.cores or host.spec.num_cores, _MOST_THREADS))
 
 
 def _expense(each: Deployment) -> tuple[float, ...]:
