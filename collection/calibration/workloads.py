@@ -47,7 +47,7 @@ def generated(folder: Path, samples: Iterable[Sample]) -> Iterator[Workload]:
         try:
             network.save(path)
             subject = prepare(network.name, path, sample.bindings)
-            workload = _workload(subject, sample.bindings, sample.variant, family, index, whole)
+            workload = workload_of(subject, sample.bindings, sample.variant, family, index, whole)
         except (ConversionError, InputError, NotOptimisedError) as error:
             log.debug("Passed over %s: %s", network.name, error)  # another ONNX Runtime may lack an operator
         else:
@@ -84,7 +84,7 @@ def _steps(generator: Generator) -> Iterator[Workload]:
         if run.bindings not in timed and (macs <= _MOST_OWN_MACS or not timed):
             timed.append(run.bindings)
             subject = prepare(f"{run.file.name} {run.phase} {name}", run.file, run.bindings)
-            workload = _workload(subject, run.bindings, "enable_all", OWN, -1, timed_whole=False)
+            workload = workload_of(subject, run.bindings, "enable_all", OWN, -1, timed_whole=False)
             shared = {slot.filled_by: slot.name for slot in caches if run.phase != "encoder"}
             yield replace(workload, shared_buffers=shared)
 
@@ -106,7 +106,7 @@ def _variations(path: Path, bindings: Bindings) -> Iterator[Workload]:
         with suppress(*(InputError, NotOptimisedError) * (scale != 1)):
             scaled = bindings if scale == 1 or subject.error else _scaled(bindings, subject, scale)
             subject = subject if scaled is bindings else prepare(subject.name, path, scaled)
-            yield _workload(subject, scaled, "enable_all", OWN, -1, timed_whole=False)
+            yield workload_of(subject, scaled, "enable_all", OWN, -1, timed_whole=False)
 
 
 def _scaled(bindings: Bindings, subject: Subject, scale: float) -> Bindings:
@@ -122,7 +122,7 @@ def _scaled(bindings: Bindings, subject: Subject, scale: float) -> Bindings:
     return replace(bindings, shapes=shapes, dims={}, batch=None)
 
 
-def _workload(
+def workload_of(
     subject: Subject, bindings: Bindings, variant: str, family: str, index: int, timed_whole: bool
 ) -> Workload:
     if error := subject.error or subject.inference_error:

@@ -41,7 +41,7 @@ class KernelBench:
     _rows: list[Timing] = field(default_factory=list)
 
     def run(self, workloads: Iterator[Workload], deadline: float) -> int:
-        """Gives how many rows it stored."""
+        """Until the deadline, or the last of the workloads. Gives how many rows it stored."""
         self._disturbances = Disturbances(max(self.threads))
         try:
             self._work(workloads, deadline)
@@ -61,9 +61,11 @@ class KernelBench:
                 progressed = time.monotonic()
             elif self._timed:
                 self._read(self._timed.pop())
-            elif not self._waiting or (len(self._waiting) < most_waiting and free_memory_mb() > _SPARE_MB):
-                self._load(next(workloads))
+            elif self._has_room(most_waiting) and (workload := next(workloads, None)):
+                self._load(workload)
                 self._due, progressed = self._waiting.copy(), time.monotonic()
+            elif not self._waiting:
+                return
             else:
                 self._due = self._waiting.copy()
                 if now - progressed > _LONGEST_WAIT_SECONDS:
@@ -74,6 +76,9 @@ class KernelBench:
                     self._disturbances.wait_until_over(self._end(deadline))
                 stored_at = time.monotonic()
                 self._report(deadline - stored_at)
+
+    def _has_room(self, most_waiting: int) -> bool:
+        return not self._waiting or (len(self._waiting) < most_waiting and free_memory_mb() > _SPARE_MB)
 
     def _end(self, deadline: float) -> float:
         is_lacking = self.lacking_rows > _generated(self._rows)

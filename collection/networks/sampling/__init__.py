@@ -16,6 +16,7 @@ from onnx_eta.collection.networks.sampling import (
     sound,
     stacks,
     steps,
+    streaming,
     tensors,
     tokens,
 )
@@ -93,6 +94,10 @@ FAMILIES = {
     "long_prompts": Family(decoders.long_prompts, 2),
     "prompt_products": Family(decoders.prompt_products, 2),
     "long_contexts": Family(decoders.long_contexts, 1.5),
+    "few_frames": Family(streaming.few_frames, 3),
+    "small_images": Family(streaming.small_images, 4),
+    "small_images_int8": Family(streaming.small_images, 2, quantised=True),
+    "few_steps": Family(streaming.few_steps, 4),
 }
 FIXED_FAMILIES = list(FAMILIES)[:45]
 """Those of the bank's fixed sets of networks, which a new family must not change."""

@@ -8,7 +8,7 @@ from onnx_eta.collection.networks.zoo import layers
 from onnx_eta.collection.networks.zoo.network import Network, Value
 
 
-def _recurrent_layer(net: Network, x: Value, op: str, hidden: int, direction: str) -> Value:
+def recurrent_layer(net: Network, x: Value, op: str, hidden: int, direction: str) -> Value:
     (steps, batch, features), gates, passes = x.shape, 4 if op == "LSTM" else 3, 1 + (direction[0] == "b")
     weights = [net.weight(passes, gates * hidden, size, spread=size**-0.5) for size in (features, hidden)]
     states = [net.weight(passes, batch, hidden) for _ in range((gates - 2) * net.chance(0.7))]
@@ -30,7 +30,7 @@ def recurrent_stacks(net: Network, *operators: str) -> None:
         steps = net.between(1, min(500, max(1e7 / batch / hidden**2, 2)))
         x = layers.transpose(net, fresh_input(net, batch, steps, net.between(4, 512)), 1, 0, 2)
         for _ in range(net.between(1, 3)):
-            x = _recurrent_layer(net, x, op, hidden, direction)
+            x = recurrent_layer(net, x, op, hidden, direction)
         net.keep(net.node("Softmax", layers.linear(net, x, net.pick(2, net.between(2, 4000)))))
 
 
