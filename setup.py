@@ -18,6 +18,7 @@ setup(
     install_requires=[
         "filelock>=3.16",
         "jinja2>=3.1",
+        "joblib>=1.4",
         "numpy>=2.0.1",
         "onnx>=1.22",
         f"{RUNTIME}>=1.30,<2",

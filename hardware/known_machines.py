@@ -19,7 +19,7 @@ class KnownMachine:
     cpu: str
     microarchitecture: str | None
     measured: bool
-    """Whether its CPU was timed: by a calibration, in the published runs, or for the shipped predictors."""
+    """Whether its CPU was timed: by a calibration, in the published runs, or for the pretrained predictor."""
     stand_in: str | None
     """If not, the measured microarchitecture that is nearest to it."""
     cores: int | None
@@ -33,7 +33,7 @@ class KnownMachine:
 
 
 def all_machines(store: ProfileStore, measured: Sequence[str]) -> list[KnownMachine]:
-    """`measured` are the microarchitectures with a shipped predictor. A profile hides a name that it has."""
+    """`measured` are the microarchitectures of the bank. A profile hides a name that it has."""
 
     def row(host: Machine, source: str, cpu: str, is_timed: bool = False) -> KnownMachine:
         is_timed = is_timed or host.microarchitecture in measured
@@ -49,7 +49,12 @@ def all_machines(store: ProfileStore, measured: Sequence[str]) -> list[KnownMach
         )
 
     own = [
-        row(Machine.of(each), "profile", each.cpu, bool(store.predictor_of(each.name, each.kind)))
+        row(
+            Machine.of(each),
+            "profile",
+            each.cpu,
+            bool(each.fingerprint or store.predictor_of(each.name, each.kind)),
+        )
         for each in map(identified, store.all())
     ]
     published = [

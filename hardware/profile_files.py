@@ -15,17 +15,17 @@ from onnx_eta.hardware.profiles import MachineProfile
 from onnx_eta.home import written_atomically
 
 FORMAT_VERSION = 2
-_SINCE_VERSION_1 = dict.fromkeys(["price_per_hour", "predictor", "microarchitecture", "default_threads"])
+_OPTIONAL = ["price_per_hour", "predictor", "microarchitecture", "default_threads", "fingerprint"]
 _MOST_MB = 32
 _REMEDY = "Make it again with `onnx-eta machine`, and `onnx-eta machine export FILE`."
 
 
 def write_profile(profile: MachineProfile, path: Path, predictor: bytes | None = None) -> None:
-    fields = {"format_version": FORMAT_VERSION, **asdict(profile), "created": profile.created.isoformat()}
+    fields = {"format_version": FORMAT_VERSION, **asdict(profile)}
     if predictor:
         fields["predictor"] = {"sha256": _checksum(predictor), "onnx": base64.b64encode(predictor).decode()}
     with written_atomically(path) as draft:
-        draft.write_text(json.dumps(fields, indent=1) + "\n")
+        draft.write_text(json.dumps(fields, indent=1, default=datetime.isoformat) + "\n")
 
 
 def read_profile(path: Path) -> MachineProfile:
@@ -39,7 +39,7 @@ def read_exported_machine(path: Path) -> tuple[MachineProfile, bytes | None]:
             f"{path} is not a machine profile, which is a JSON file of under {_MOST_MB} MB. {_REMEDY}"
         )
     try:
-        fields = _SINCE_VERSION_1 | json.loads(path.read_bytes())
+        fields = dict.fromkeys(_OPTIONAL) | json.loads(path.read_bytes())
         if _decoded(int, fields["format_version"], "format_version") <= FORMAT_VERSION:
             profile = _decoded(MachineProfile, fields, "the profile")
             if not profile.kind.isalnum():  # it becomes part of a file's name

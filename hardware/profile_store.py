@@ -45,6 +45,11 @@ class ProfileStore:
     def all_own(self) -> list[MachineProfile]:
         return list(map(read_profile, sorted(self._own.glob("*.json"))))
 
+    def calibrated_own(self) -> list[MachineProfile]:
+        """Those that have a fingerprint or a champion, and are not damaged."""
+        profiles = filter(None, (self.readable_own(file.stem) for file in sorted(self._own.glob("*.json"))))
+        return [each for each in profiles if each.fingerprint or self._home.calibrated(each.kind).exists()]
+
     def all(self) -> list[MachineProfile]:
         return self.all_own() + list(map(read_profile, sorted(self._added.glob("*.json"))))
 
@@ -59,14 +64,15 @@ class ProfileStore:
     def add(
         self, profile: MachineProfile, name: str | None, predictor: bytes | None = None
     ) -> MachineProfile:
-        """It replaces an older one of its name and kind, whose price and predictor stay if it has none."""
+        """It replaces an older one of its name and kind, and keeps from that whatever it lacks itself."""
         profile, taken = replace(profile, name=checked_name(name or profile.name)), None
         with suppress(InputError):  # a damaged profile must not stand in the way of its replacement
             taken = self.named(profile.name)
         if taken and taken.kind != profile.kind:
             raise InputError(f"Another machine is called {taken.name!r}. Pass --name with a new name.")
-        if taken and not profile.price_per_hour:
-            profile = replace(profile, price_per_hour=taken.price_per_hour)
+        if taken:
+            kept = ("price_per_hour", "fingerprint")
+            profile = replace(profile, **{key: getattr(profile, key) or getattr(taken, key) for key in kept})
         if predictor:
             with written_atomically(self._added_file(profile.name, "onnx")) as draft:
                 draft.write_bytes(predictor)
@@ -81,6 +87,11 @@ class ProfileStore:
         imported = [self._added_file(name, "onnx")] if self.is_added(name) else []
         files = filter(Path.exists, [*imported, self._home.calibrated(kind)])
         return max(files, key=lambda file: file.stat().st_mtime_ns, default=None)
+
+    def fingerprinted(self, name: str, kind: str) -> MachineProfile | None:
+        """The added profile of that name, or else the own one of its kind, if it has a fingerprint."""
+        profiles = self.named(name) if self.is_added(name) else None, self.own(kind)
+        return next((each for each in profiles if each and each.fingerprint), None)
 
     def _added_file(self, name: str, extension: str) -> Path:
         return self._added / f"{name.lower()}.{extension}"

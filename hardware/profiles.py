@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from datetime import datetime
 
 from onnx_eta.errors import InputError
+from onnx_eta.hardware.fingerprints import Fingerprint
 from onnx_eta.hardware.spec_sheets import SpecSheet
 
 
@@ -73,6 +74,8 @@ class MachineProfile:
     """What could not be found or measured, and what stands in its place."""
     price_per_hour: float | None = None
     """Of the whole machine, in any one currency."""
+    fingerprint: Fingerprint | None = None
+    """What `calibrate --quick` measured."""
 
 
 def checked_price(price: float) -> float:

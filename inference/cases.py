@@ -77,6 +77,7 @@ class Case:
             inferences_per_second=per_second,
             cost_per_million=price and price * 1e6 / (3600 * priced_per_second),
             predictor=answer.origin,
+            anchored_on=answer.anchored_on,
             breakdown=answer.breakdown,
             memory=process.memory if answer.breakdown else None,
             generation=generation,

@@ -8,7 +8,6 @@ from onnx_eta.hardware.machines import Machine
 from onnx_eta.hardware.profile_store import LOCAL, ProfileStore
 from onnx_eta.hardware.profiles import MachineProfile
 from onnx_eta.home import Home
-from onnx_eta.inference import shipped
 from onnx_eta.inference.blind_spots import BlindSpot
 from onnx_eta.inference.catalog.predictor import CatalogPredictor
 from onnx_eta.inference.catalog.starter import champion_or_starter
@@ -45,7 +44,9 @@ def choose(
 class HomePredictors:
     """Those that a home has, and those in the wheel. Each file is opened once."""
 
-    def __init__(self, home: Home, method: str, breakdown: bool, avoid_catalog: bool) -> None:
+    def __init__(
+        self, home: Home, method: str = "auto", breakdown: bool = False, avoid_catalog: bool = False
+    ) -> None:
         self._home, self._method, self._open = home, method, cache(CalibratedFile)
         self._is_per_operator = breakdown or method in ("calibrated", "pretrained")
         self._avoids_catalog = avoid_catalog or self._is_per_operator
@@ -53,20 +54,43 @@ class HomePredictors:
     def predictor_for(self, host: Machine) -> Predictor:
         if self._method == "catalog":
             return self._catalog
-        own = None if host.is_shipped else ProfileStore(self._home).predictor_of(host.name, host.kind)
-        if own and self._method != "pretrained":
-            return for_machines.calibrated(host, self._open(own))
+        if self._method != "pretrained" and (own := self.calibration_of(host)):
+            return for_machines.calibrated(host, own)
         if self._method == "calibrated":
             raise NotCalibratedError(host.name)
         if host.is_shipped or (host.kind and (self._avoids_catalog or not self._home.champion.exists())):
-            file = self._open(shipped.pretrained_file(for_machines.nearest_measured_cpu(host)))
-            return for_machines.pretrained(host, file, [] if own else self._unused_calibration(host))
+            return for_machines.pretrained(
+                host, for_machines.nearest_file(host), self._unused_calibration(host)
+            )
         if self._is_per_operator:
             raise InputError(
                 f"The machine {host.name!r} is known only by its spec sheet, which the catalog predictor "
                 "answers for as a whole. Name its CPU instead, as in --machine zen3."
             )
         return self._catalog
+
+    def calibration_of(self, host: Machine) -> CalibratedFile | None:
+        """A full one, unless the CPU or ONNX Runtime has changed and a fingerprint was taken since."""
+        if host.is_shipped or not host.kind:
+            return None
+        profiles = ProfileStore(self._home)
+        path, profile = (
+            profiles.predictor_of(host.name, host.kind),
+            profiles.fingerprinted(host.name, host.kind),
+        )
+        full = self._open(path) if path else None
+        if not profile or not profile.fingerprint:
+            return full
+        then = {
+            "onnxruntime": profile.fingerprint.onnxruntime,
+            "microarchitecture": profile.microarchitecture,
+        }
+        if path and full:
+            has_changed = any((full.metadata.get(key) or each) != each for key, each in then.items())
+            if not has_changed or path.stat().st_mtime > profile.fingerprint.taken.timestamp():
+                return full
+        fitted = for_machines.from_fingerprint(host, profile.fingerprint)
+        return fitted.adapted(fitted.adaptation, then)
 
     @cached_property
     def _catalog(self) -> CatalogPredictor:
@@ -77,11 +101,12 @@ class HomePredictors:
             cpu = for_machines.title_of(profile.microarchitecture) or profile.cpu
             return f"{cpu}, {profile.spec.num_cores} cores"
 
-        files = sorted(self._home.root.glob("champions/calibrated-*.onnx")) if host.name == LOCAL else []
-        kinds, profiles = (file.stem.removeprefix("calibrated-") for file in files), ProfileStore(self._home)
-        others = [described(profile) for kind in kinds if (profile := profiles.readable_own(kind))]
+        calibrated = ProfileStore(self._home).calibrated_own() if host.name == LOCAL else []
+        if not calibrated or host.kind in (each.kind for each in calibrated):
+            return []
+        others = map(described, calibrated)
         warning = (
             f"This home's calibration is for another CPU ({'; '.join(others)}), as after a virtual machine "
             "has moved, so the pretrained predictor answered. Run `onnx-eta calibrate` again for this one."
         )
-        return [BlindSpot(warning)] if others else []
+        return [BlindSpot(warning)]

@@ -30,12 +30,15 @@ from onnx_eta.hardware.machines import Machine, find_machines
 from onnx_eta.hardware.profile_store import LOCAL
 from onnx_eta.hardware.spec_sheets import SpecSheet
 from onnx_eta.home import Home
+from onnx_eta.inference.anchors.correcting import Corrector
+from onnx_eta.inference.anchors.store import AnchorStore
 from onnx_eta.inference.cases import Case, Part
 from onnx_eta.inference.choosing import choose
 from onnx_eta.inference.footprint.predictor import FootprintPredictor
 from onnx_eta.inference.generation.totals import Totals
 from onnx_eta.inference.predictor import Answer, Predictor, Setting
 from onnx_eta.inference.remote.server import Server
+from onnx_eta.inference.results.predictions import Prediction
 from onnx_eta.inference.sized_model import SizedModel
 
 MOST_ROWS = 100_000
@@ -64,9 +67,18 @@ class Settings(TypedDict, total=False):
 
 class Grid:
     def __init__(
-        self, models: Sequence[Path], given: Settings, most_rows: int = MOST_ROWS, *, by_cpu: bool = False
+        self,
+        models: Sequence[Path],
+        given: Settings,
+        most_rows: int = MOST_ROWS,
+        *,
+        by_cpu: bool = False,
+        anchored: bool = True,
     ) -> None:
-        """With `by_cpu`, a machine that is known only by its spec sheet gets the nearest measured CPU."""
+        """With `by_cpu`, a machine that is known only by its spec sheet gets the nearest measured CPU.
+
+        Versions of a model are compared without being `anchored`, since only some may have been measured.
+        """
         self._sweep = Sweep.of(
             given.get("shapes"), given.get("dims"), given.get("values"), given.get("batch")
         )
@@ -95,6 +107,8 @@ class Grid:
         method, breakdown = given.get("method", "auto"), given.get("breakdown", False) or by_cpu
         if by_cpu and not server:
             hosts = [host if host.kind else replace(host, is_shipped=True) for host in hosts]
+        self._anchors = AnchorStore(Home.current()) if anchored and method == "auto" and not server else None
+        self._correctors: dict[Path, Corrector] = {}
         self.settings: list[Setting] = []
         self.rows_of: dict[Predictor, list[int]] = defaultdict(list)
         """Which of the settings each predictor answers for."""
@@ -108,9 +122,13 @@ class Grid:
         if not self._requests[0].counts_tokens:
             self._require_known_names(models)
 
+    def predictions(self, path: Path, *, breakdown: bool) -> list[Prediction]:
+        cases = (case for export in exports_in(path) for case in self.cases(export, breakdown=breakdown))
+        return [prediction for case in cases for prediction in case.predictions]
+
     def cases(self, export: Export, *, breakdown: bool) -> Iterator[Case]:
         """With a `breakdown` for each machine that can give one."""
-        proto, self._known = load_model(export.file), {}
+        proto, self._known, self._correctors = load_model(export.file), {}, {}
         is_generation = generates(export, proto, self._requests)
         sweep = self._sweep if is_generation else self._sweep.within(Interface.of(proto.graph))
         lacks = self._sweep.about_unused(sweep)
@@ -157,7 +175,8 @@ class Grid:
     def _one_run(self, case: Case, proto: onnx.ModelProto, lacks: list[str], breakdown: bool) -> Case:
         bindings, _, warnings = sized_for_audio(case.export.file, proto, case.given, case.request)
         model = SizedModel(analyse(case.export.file, bindings, proto), self._known)
-        case = self._with_footprints(replace(case, parts=[Part(model, self._answers(model, breakdown))]))
+        answers = self._anchored(case.export.file, model, self._answers(model, breakdown))
+        case = self._with_footprints(replace(case, parts=[Part(model, answers)]))
         rows = zip(count(), self.settings, case.parts[0].answers)
         return replace(case, predictions=[case.prediction(*row, [*warnings, *lacks]) for row in rows])
 
@@ -172,11 +191,24 @@ class Grid:
         )
         return replace(case, predictions=list(rows))
 
-    def _with_footprints(self, case: Case) -> Case:
+    @property
+    def _predictors(self) -> list[tuple[Setting, Predictor]]:
         predictors = {row: predictor for predictor, rows in self.rows_of.items() for row in rows}
-        settings = [(setting, predictors[row]) for row, setting in enumerate(self.settings)]
+        return [(setting, predictors[row]) for row, setting in enumerate(self.settings)]
+
+    def _anchored(self, file: Path, model: SizedModel, answers: list[Answer]) -> list[Answer]:
+        if not self._anchors:
+            return answers
+        if file not in self._correctors:
+            self._correctors[file] = Corrector(
+                self._anchors.of(file), lambda sizes: SizedModel(analyse(file, sizes), self._known)
+            )
+        rows = zip(self._predictors, answers, strict=True)
+        return [self._correctors[file].corrected(model, *asked, answer) for asked, answer in rows]
+
+    def _with_footprints(self, case: Case) -> Case:
         models = [part.model for part in case.parts]
-        return replace(case, footprints=self.footprints.predict(models, case.plan, settings))
+        return replace(case, footprints=self.footprints.predict(models, case.plan, self._predictors))
 
     def _answers(self, model: SizedModel, breakdown: bool) -> list[Answer]:
         answers: dict[int, Answer] = {}

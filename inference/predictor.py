@@ -33,6 +33,7 @@ class Answer:
     warnings: list[str]
     origin: Origin
     breakdown: Breakdown | None = None
+    anchored_on: str | None = None
 
     def interval(self, target: str) -> tuple[float, float]:
         ends = self.estimates[f"low_{target}"], self.estimates[f"high_{target}"]

@@ -39,6 +39,7 @@ _MODULES = {
     "inference.results.predictions": ["Baseline", "Comparison", "Growth", "Origin", "Prediction"],
     "hardware.profiles": ["MachineProfile"],
     "scores": ["Score"],
+    "api.fingerprinting": ["QuickCalibration", "calibrate_quickly"],
     "api.fleets": ["fleet", "worker"],
     "api.health": ["Status", "status"],
     "api.housekeeping": ["StoredRuns", "restore_runs", "retire_runs", "runs"],
@@ -68,6 +69,8 @@ if TYPE_CHECKING:
     from onnx_eta.api.covering import coverage as coverage
     from onnx_eta.api.evaluation import Evaluation as Evaluation
     from onnx_eta.api.evaluation import evaluate as evaluate
+    from onnx_eta.api.fingerprinting import QuickCalibration as QuickCalibration
+    from onnx_eta.api.fingerprinting import calibrate_quickly as calibrate_quickly
     from onnx_eta.api.fleets import fleet as fleet
     from onnx_eta.api.fleets import worker as worker
     from onnx_eta.api.health import Status as Status

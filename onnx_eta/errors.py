@@ -53,7 +53,12 @@ def how_to_register(*, calibrated: bool) -> str:
     return f"{TRAIN_THE_CATALOG} For a calibrated predictor, the `models` commands take --machine NAME."
 
 
+def lacking_of_pipeline() -> str | None:
+    """A module of the pipeline extra that is not installed."""
+    modules = "pandas", "torch", "catboost", "mlflow", "dagster"
+    return next((each for each in modules if find_spec(each) is None), None)
+
+
 def require_pipeline_extra() -> None:
-    for module in ("pandas", "torch", "catboost", "mlflow", "dagster"):
-        if find_spec(module) is None:
-            raise MissingExtraError(module)
+    if module := lacking_of_pipeline():
+        raise MissingExtraError(module)

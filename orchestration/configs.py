@@ -54,7 +54,10 @@ class CalibrationConfig(BankConfig):
     shapes: dict[str, list[int]] = Field({}, description="As --shape, for those with such an input.")
     dims: dict[str, int] = Field({}, description="As --dim.")
     values: dict[str, float] = Field({}, description="As --value.")
-    cpu: str = Field("", description="A CPU of the bank. Its timings are trained on, and nothing is timed.")
+    cpu: str = Field(
+        "",
+        description="A CPU of the bank to train for, or all for the pretrained one. Nothing is timed.",
+    )
 
 
 class ArrivalsConfig(dg.Config):

@@ -35,7 +35,7 @@ calibrate = dg.define_asset_job(
 pretrain = dg.define_asset_job(
     "pretrain",
     dg.AssetSelection.groups("calibration"),
-    description="Trains a predictor for a CPU of the bank. Name it as `cpu` in the config of operator_runs.",
+    description="Trains on the bank. In the config of operator_runs, give `cpu` as all, or name one CPU.",
     tags=_HERE,
 )
 

@@ -1,54 +1,79 @@
-"""Train a per-operator predictor for each CPU of the bank, and write it to inference/shipped/pretrained/.
+"""Train the pretrained predictor on the whole bank, and write it to inference/shipped/.
 
     make pretrained
-    python scripts/build_pretrained.py zen4 --home /tmp/pretraining
+    python scripts/build_pretrained.py --home /tmp/pretraining
 
-It runs the assets of `onnx-eta calibrate` on the bank's timings. With `--home`, Dagster's and MLflow's
-records are kept there, for `onnx-eta ui`; it touches no other home.
+It runs the assets of `onnx-eta calibrate` on the bank's timings, and describes the kernels of the
+fingerprint's networks beside it. With `--home`, Dagster's and MLflow's records are kept there, for
+`onnx-eta ui`; it touches no other home.
 """
 
 import argparse
 import json
+import lzma
+import tempfile
 from pathlib import Path
 
 import onnx
 from shipping import home_apart, shrink
 
 from onnx_eta.collection.bank import Bank
+from onnx_eta.collection.calibration import fingerprinting
+from onnx_eta.collection.networks.sampling import Sample
+from onnx_eta.features.per_operator.kernels import execution_of
+from onnx_eta.features.per_operator.runtime_graph import runtime_graph
 from onnx_eta.home import Home
 from onnx_eta.inference import shipped
+from onnx_eta.inference.per_operator.adapting.fingerprint_kernels import description
+from onnx_eta.orchestration.assets.calibration import ALL_CPUS
 from onnx_eta.orchestration.launching import launch
 
 ROOT = Path(__file__).parents[1]
+BLOCKS = (1, 8, 16)
 
 
-def build(bank: Bank, cpu: str, minutes: float, folder: Path) -> None:
-    config = {"bank": str(bank.folder), "cpu": cpu, "budget_minutes": minutes}
-    result = launch("pretrain", Home.current(), cpu, operator_runs=config)
+def build(bank: Bank, minutes: float, file: Path) -> None:
+    config = {"bank": str(bank.folder), "cpu": ALL_CPUS, "budget_minutes": minutes}
+    result = launch("pretrain", Home.current(), ALL_CPUS, operator_runs=config)
     if not (verdict := result.output_for_node("calibrated_gate_verdict").verdict).passed:
-        raise SystemExit(f"The predictor of {cpu} was not written. {verdict.reason}")
+        raise SystemExit(f"The predictor was not written. {verdict.reason}")
     model = result.output_for_node("calibrated_predictor").model
     shrink(model.graph)
-    metadata = {each.key: each.value for each in model.metadata_props}
-    onnx.helper.set_model_props(model, metadata | {"name": json.dumps(f"onnx-eta-pretrained-{cpu}")})
     onnx.checker.check_model(model, full_check=True)
-    onnx.save(model, folder / f"{cpu}.onnx")
-    print(f"{cpu}: {model.ByteSize():,} bytes, {metadata['figures']}")
+    onnx.save(model, file)
+    print(
+        f"{model.ByteSize():,} bytes,",
+        next(each.value for each in model.metadata_props if each.key == "figures"),
+    )
+
+
+def graphs_of(sample: Sample, scratch: Path) -> list[dict]:
+    """One for each size of channel block."""
+    sample.network.save(path := scratch / f"{sample.network.name}.onnx")
+    executions = (
+        execution_of(runtime_graph(path, sample.bindings, sample.variant, block)) for block in BLOCKS
+    )
+    return [{"block": block, **description(each)} for block, each in zip(BLOCKS, executions, strict=True)]
+
+
+def describe_fingerprint(file: Path) -> None:
+    with tempfile.TemporaryDirectory() as scratch:
+        graphs = {each.network.name: graphs_of(each, Path(scratch)) for each in fingerprinting.samples()}
+    file.write_bytes(lzma.compress(json.dumps(graphs).encode()))
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("cpus", nargs="*", help="all by default")
     parser.add_argument("--home", type=Path)
     parser.add_argument("--bank", type=Path, default=ROOT / "bank")
-    parser.add_argument("--into", type=Path, default=shipped.PRETRAINED_FOLDER)
+    parser.add_argument("--into", type=Path, default=shipped.FOLDER)
     parser.add_argument(
         "--minutes", type=float, default=30, help="train as a calibration of this budget would"
     )
     given = parser.parse_args()
+    describe_fingerprint(given.into / shipped.FINGERPRINT_KERNELS_FILE.name)
     with home_apart(given.home):
-        for cpu in given.cpus or Bank(given.bank).cpus():
-            build(Bank(given.bank), cpu, given.minutes, given.into)
+        build(Bank(given.bank), given.minutes, given.into / shipped.PRETRAINED_FILE.name)
 
 
 if __name__ == "__main__":

@@ -1,7 +1,7 @@
 """Which networks the bank lacks for a CPU."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from itertools import count
 from typing import Any
 
@@ -21,14 +21,16 @@ def networks_of(bank: Bank, cpu: str) -> set[tuple[str, int]]:
     return {(row["family"], row["index"]) for row in recorded(bank, cpu, "timings")}
 
 
-def thinnest_first(bank: Bank, cpu: str) -> Iterator[Sample]:
+def thinnest_first(bank: Bank, cpu: str, but_for: Container[str] = ()) -> Iterator[Sample]:
     """Each is of the family that has the fewest for its weight.
 
     One that another CPU has run comes before a new one, so that CPUs can be compared network by network.
     """
     here = networks_of(bank, cpu)
     anywhere = {(row["family"], row["index"]) for each in bank.cpus() for row in bank.rows(each, "timings")}
-    elsewhere = sorted(anywhere - here)
+    elsewhere = sorted(
+        (family, index) for family, index in anywhere - here if f"{family}_{index}" not in but_for
+    )
     waiting = {family: iter([index for each, index in elsewhere if each == family]) for family in FAMILIES}
     counts = Counter(family for family, _ in here)
     new = count(max((index for _, index in anywhere), default=-1) + 1)

@@ -8,13 +8,14 @@ from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
+from itertools import chain
 from pathlib import Path
 from typing import Any, TypeVar
 
 from onnx_eta.collection.bank import loading, real_models, side_by_side
 from onnx_eta.collection.bank.files import MOST_BYTES_PER_CPU, Bank, Part, Recording
 from onnx_eta.collection.bank.gaps import recorded, thinnest_first
-from onnx_eta.collection.calibration import probing, workloads
+from onnx_eta.collection.calibration import fingerprinting, probing, workloads
 from onnx_eta.collection.networks.sampling import Sample
 from onnx_eta.collection.timing.host.disturbances import Disturbances
 from onnx_eta.collection.timing.host.lock import host_to_ourselves
@@ -106,7 +107,10 @@ class _Recorder:
             if self.recording.append("timings", batch) > room:
                 raise _FullError
 
-        supply = workloads.generated(self.folder, thinnest_first(self.bank, self.cpu))
+        samples = chain(
+            fingerprinting.samples(), thinnest_first(self.bank, self.cpu, fingerprinting.NETWORKS)
+        )
+        supply = workloads.generated(self.folder, samples)
         with suppress(_FullError):
             KernelBench(keep, self.threads, self.folder).run(supply, self.deadline)
         self.recording.compact("timings")

@@ -32,12 +32,22 @@ def profile_machine(home: Home, name: str | None = None) -> MachineProfile:
         else:
             lack = f"The probes did not run, so the rates and memory_bandwidth_gbs are assumed. {error}"
             profile = replace(profile, lacks=[*profile.lacks, lack])
+    if earlier and earlier.microarchitecture == profile.microarchitecture:
+        profile = replace(profile, fingerprint=earlier.fingerprint)
     store.keep_own(profile)
     if home.store and find_spec("fsspec"):
         from onnx_eta.collection.store.measuring_hosts import MeasuringHosts
 
         MeasuringHosts(home).share(profile.kind)
     return profile
+
+
+def stored_or_reported(home: Home) -> MachineProfile:
+    """This machine's profile without any probing, with the CPU that it has now."""
+    system = describe_system()
+    return replace(
+        ProfileStore(home).readable_own(system.kind) or system, microarchitecture=system.microarchitecture
+    )
 
 
 def _probed(profile: MachineProfile) -> MachineProfile:

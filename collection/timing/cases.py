@@ -21,6 +21,7 @@ from onnx_eta.features.graph.reading.loading import load_model
 from onnx_eta.features.graph.reading.ort_format import is_ort_format
 from onnx_eta.features.graph.shapes.bindings import Bindings, Sizes, bind_inputs
 from onnx_eta.features.inspection.analysis import analyse
+from onnx_eta.features.sources.digests import file_digest
 
 
 class Waveform(NamedTuple):
@@ -69,11 +70,6 @@ class Case:
         if self.subject.real_inputs:
             parts.append(file_digest(self.subject.real_inputs))
         return hashlib.sha256(repr(parts).encode()).hexdigest()[:16]
-
-
-def file_digest(path: Path) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()[:16]
 
 
 def prepare(name: str, path: Path, bindings: Bindings, real_inputs: Path | None = None) -> Subject:

@@ -9,11 +9,11 @@ from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from onnx_eta.collection.timing.cases import file_digest
 from onnx_eta.collection.timing.options import MeasureOptions
 from onnx_eta.columns import CPU_COLUMNS, FLOP_COLUMNS, TARGETS, expand_variants
 from onnx_eta.errors import InputError
 from onnx_eta.features.graph.shapes.bindings import Bindings
+from onnx_eta.features.sources.digests import file_digest
 
 if TYPE_CHECKING:
     from onnx_eta.collection.store.runs import Reading

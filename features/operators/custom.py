@@ -11,6 +11,9 @@ from onnx_eta.features.operators.rule import Rule, nothing, same_shape
 T = TypeVar("T")
 OfOperands = Callable[[list[Any], dict[str, Any]], T]
 
+REGISTERED: set[str] = set()
+"""No other process has these rules."""
+
 
 def register_operator(
     name: str,
@@ -46,6 +49,7 @@ def register_operator(
             else [Tensor("", node.operand(0).dtype, shape) for shape in found]
         )
 
+    REGISTERED.add(name)
     RULES[op if domain in ("", "ai.onnx") else name] = Rule(
         macs=(lambda node: call(macs, node, int)) if macs else nothing,
         operations=(lambda node: call(operations, node, int)) if operations else nothing,

@@ -9,8 +9,8 @@ from onnx_eta.features.per_operator.kernels import Kernel
 from onnx_eta.features.per_operator.work import Work, bytes_of, counted_work
 
 INT8_ARITHMETIC = 4  # as an accuracy level
+PANEL = 16  # columns that a matrix product takes at once
 
-_PANEL = 16  # columns that a matrix product takes at once
 _SOFTMAX_OPERATIONS = _GATE_OPERATIONS = 8
 _BUTTERFLY_OPERATIONS = 8
 _TILE = 512  # about as many tokens as attention takes at once
@@ -147,7 +147,7 @@ def _einsum(kernel: Kernel, work: Work) -> Work:
     single = [each for each in transposes if each.run == 1]
     loops = max(products, key=lambda each: prod(each[:4]), default=work.geometry)
     scattered = sum(each.elements for each in single if not each.moves_one_axis)
-    packed = [(each, each.batch * each.depth * _PANEL * ceil(each.columns / _PANEL)) for each in products]
+    packed = [(each, each.batch * each.depth * PANEL * ceil(each.columns / PANEL)) for each in products]
     return work._replace(
         geometry=loops._replace(window=scattered, axes=len(transposes), form=min(len(products), 2)),
         macs=sum(size * (each.rows + 8) for each, size in packed),

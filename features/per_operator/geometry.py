@@ -155,7 +155,7 @@ def transposition(shape: Sequence[int], order: Sequence[int]) -> Geometry:
     )
 
 
-def _along(shape: Sequence[int], axes: Sequence[int], form: int = 0) -> Geometry:
+def along(shape: Sequence[int], axes: Sequence[int], form: int = 0) -> Geometry:
     chosen = sorted(axis % max(len(shape), 1) for axis in axes) or [0]
     length = prod(shape[axis] for axis in chosen if shape)
     before, after = prod(shape[: chosen[0]]), prod(shape[chosen[-1] + 1 :])
@@ -165,15 +165,15 @@ def _along(shape: Sequence[int], axes: Sequence[int], form: int = 0) -> Geometry
 
 def _reduction(kernel: Kernel) -> Geometry:
     shape = kernel.inputs[0].shape
-    return _along(shape, _listed(kernel, "axes", 1) or range(len(shape)))
+    return along(shape, _listed(kernel, "axes", 1) or range(len(shape)))
 
 
 def _on_axis(default: int) -> Callable[[Kernel], Geometry]:
-    return lambda kernel: _along(kernel.inputs[0].shape, [kernel.attributes.get("axis", default)])
+    return lambda kernel: along(kernel.inputs[0].shape, [kernel.attributes.get("axis", default)])
 
 
 def _by_channel(kernel: Kernel) -> Geometry:
-    return _along(kernel.inputs[0].shape, [1])._replace(window=kernel.attributes.get("size", 1))
+    return along(kernel.inputs[0].shape, [1])._replace(window=kernel.attributes.get("size", 1))
 
 
 def _gather(kernel: Kernel) -> Geometry:
@@ -204,7 +204,7 @@ def _copy(kernel: Kernel) -> Geometry:
 
 
 def _last_axis(kernel: Kernel) -> Geometry:
-    return _along(kernel.outputs[0].shape, [-1])
+    return along(kernel.outputs[0].shape, [-1])
 
 
 _KINDS = {

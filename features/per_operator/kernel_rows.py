@@ -2,7 +2,8 @@
 
 A predictor names the version of the features that it was trained on, and always gets those. Version 1 took a
 kernel's work from its operator's rule. Version 2 takes what the kernel executes, and tells code paths apart.
-Version 3 also leaves out the scores that a long prompt's attention skips.
+Version 3 also leaves out the scores that a long prompt's attention skips, and version 4 follows the paths
+that MLAS chooses by shape.
 """
 
 from collections.abc import Sequence
@@ -17,9 +18,10 @@ from onnx_eta.features.per_operator.code_paths import code_path
 from onnx_eta.features.per_operator.executed_work import executed_work, without_masked_scores
 from onnx_eta.features.per_operator.geometry import Geometry
 from onnx_eta.features.per_operator.kernels import Kernel
+from onnx_eta.features.per_operator.mlas_paths import on_its_path
 from onnx_eta.features.per_operator.work import Work, bytes_of, counted_work
 
-FEATURES_VERSION = 3
+FEATURES_VERSION = 4
 AMOUNTS = ["calls", *Work._fields[2:]]
 _SIZES = [
     *Geometry._fields[:-1],
@@ -68,6 +70,8 @@ def kernel_rows(kernels: Sequence[Kernel], version: int = FEATURES_VERSION) -> n
     works = list(map(executed_work if version > 1 else counted_work, kernels))
     if version > 2:
         works = list(map(without_masked_scores, kernels, works))
+    if version > 3:
+        works = list(map(on_its_path, kernels, works))
     largest = max((bytes_of(kernel.outputs) for kernel in kernels), default=0)
     model = sum(work.weight_bytes for work in works), largest, len(kernels)
     rows, previous_kind, previous_bytes = [], 0, 0

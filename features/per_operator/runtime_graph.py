@@ -70,11 +70,13 @@ def runtime_body_and_graph(
     model = load_model(path)
     bound = bind_inputs(model.graph, bindings)
     _resize(model.graph, {tensor.name: tensor for tensor in bound.inputs})
+    frugal = frugal or block is not None
+    block = block if variant == "enable_all" and other_cpu.may_use_blocks(model) else None
     key = path, variant, block, frugal, *(info.SerializeToString() for info in model.graph.input)
     if key not in known:
         take_in_small_data(model, path.parent)
         with tempfile.TemporaryDirectory(prefix="onnx-eta-") as name:
-            body = known[key] = _optimised(model, Path(name), variant, block, frugal or block is not None)
+            body = known[key] = _optimised(model, Path(name), variant, block, frugal)
         settle_order(body)
         for step in body.all_steps():
             if step.op.endswith("nchwc::ReorderInput"):
@@ -89,7 +91,7 @@ def _optimised(model: onnx.ModelProto, folder: Path, variant: str, block: int | 
     store_filled_weights(model.graph, folder)
     Optimiser(folder, variant).require_no_crash(model)
     run = optimise_frugally if frugal else lambda model, optimiser: optimiser(model)
-    if block and variant == "enable_all" and other_cpu.may_use_blocks(model):
+    if block:
         asked_for = ask_for_shapes(model)
         optimised = run(model, Optimiser(folder, variant, other_cpu.LEFT_OUT))
         return other_cpu.finish(optimised, folder, block, asked_for)

@@ -4,6 +4,7 @@ import math
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -15,6 +16,7 @@ from onnx_eta.inference.comparing.layer_times import changed_layers, layer_times
 from onnx_eta.inference.comparing.missing_work import MissingWork, memory_range
 from onnx_eta.inference.comparing.workloads import workloads
 from onnx_eta.inference.grid import MOST_ROWS, Grid, Settings
+from onnx_eta.inference.ranking import for_each_file
 from onnx_eta.inference.results.predictions import Baseline, Comparison, Prediction
 from onnx_eta.inference.results.verdicts import Estimate, against_baseline, against_budget, unanimous, worst
 
@@ -65,30 +67,36 @@ class Comparator:
     ) -> None:
         """With `breakdown`, a machine that can give one does; in the `settings`, each must."""
         self._models, self._limits, self._errors = list(models), limits, list[str]()
+        self._again = partial(Comparator, models, limits, settings, most_rows=most_rows, breakdown=breakdown)
         older = [limits.baseline] if limits.baseline else []
-        self.grid = Grid(self._models + older, settings, most_rows)
+        self.grid = Grid(self._models + older, settings, most_rows, anchored=not older)
         self._missing_work = MissingWork(self.grid.settings)
         self._keeps_breakdown = breakdown or settings.get("breakdown", False)
         cases = [case for path in older for case in self.grid.cases(_only_export(path), breakdown=True)]
         self._older = list(map(self._rows, cases))
 
     def cases(self) -> Iterator[Case]:
-        breakdown = self._keeps_breakdown or bool(self._older) or self._limits.are_set
         for path in self._models:
-            with self._noting_errors():
-                for export in exports_in(path):
-                    with self._noting_errors():
-                        for case in self.grid.cases(export, breakdown=breakdown):
-                            yield replace(case, predictions=list(self._with_verdicts(case)))
+            yield from self._cases_of(path, self._errors)
 
-    @contextmanager
-    def _noting_errors(self) -> Iterator[None]:
-        try:
-            yield
-        except ServerError:
-            raise
-        except InputError as error:
-            self._errors.append(shown_name(str(error)))
+    def predictions(self) -> Iterator[Prediction]:
+        """Those of the `cases`, on all cores."""
+        load = self._again
+        for rows, errors in for_each_file(self._models, self._judged, lambda: load()._judged):
+            self._errors += errors
+            yield from rows
+
+    def _judged(self, path: Path) -> tuple[list[Prediction], list[str]]:
+        errors: list[str] = []
+        return [each for case in self._cases_of(path, errors) for each in case.predictions], errors
+
+    def _cases_of(self, path: Path, errors: list[str]) -> Iterator[Case]:
+        breakdown = self._keeps_breakdown or bool(self._older) or self._limits.are_set
+        with _noting(errors):
+            for export in exports_in(path):
+                with _noting(errors):
+                    for case in self.grid.cases(export, breakdown=breakdown):
+                        yield replace(case, predictions=list(self._with_verdicts(case)))
 
     def comparison(self, predictions: Iterable[Prediction]) -> Comparison:
         rows, limits = _with_cheapest(list(predictions)), self._limits
@@ -174,6 +182,16 @@ class Comparator:
             missing=missing if verdict == "unknown" else new.missing,
             warnings=warnings,
         )
+
+
+@contextmanager
+def _noting(errors: list[str]) -> Iterator[None]:
+    try:
+        yield
+    except ServerError:
+        raise
+    except InputError as error:
+        errors.append(shown_name(str(error)))
 
 
 def _only_export(baseline: Path) -> Export:

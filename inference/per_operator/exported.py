@@ -56,8 +56,10 @@ def features_version(metadata: Mapping[str, Any], source: Path | str) -> int:
 
 class CalibratedFile:
     def __init__(self, path: Path) -> None:
+        self.path = path
         self._session, self.metadata = open_predictor(path)
         self.features_version = features_version(self.metadata, path)
+        self._more_feeds: dict[str, npt.NDArray[np.float32]] = {}
         exact = {op: index for index, op in enumerate(self.metadata["operators"], 1)}
         self._positions = {_in_any_domain(op): index for op, index in exact.items()} | exact
         # Float16 is emulated, so it says least of an operator's other paths.
@@ -72,22 +74,28 @@ class CalibratedFile:
         setting: Sequence[float],
     ) -> KernelAnswer:
         """`setting` has the threads, the model's inputs and outputs, and how often a subgraph is entered."""
-        places = {op: self._place(op) for op in set(operators)}
-        positions, is_exact = np.array([places[op] for op in operators], np.int64).T
+        positions, is_exact = self._places(operators)
         # Networks repeat their layers, and the trees need memory for each row.
         distinct, which = np.unique(np.column_stack([rows, positions]), axis=0, return_inverse=True)
         distinct_runs = np.bincount(which, runs, len(distinct))
-        feeds = {
-            "kernels": distinct[:, :-1].astype(np.float32),
-            "operators": distinct[:, -1].astype(np.int64),
-            "runs": distinct_runs.astype(np.float32),
-            "setting": np.array(setting, np.float32),
-        }
+        feeds = self._feeds(distinct[:, :-1], distinct[:, -1], distinct_runs, setting)
         *estimates, kernel_ms, excess = self._session.run([*ESTIMATES, "kernel_ms", "kernel_excess"], feeds)
         shares = (kernel_ms / distinct_runs)[which] * runs
         named = {name: float(value[0]) for name, value in zip(ESTIMATES, estimates, strict=True)}
         seen = positions > 0
         return KernelAnswer(named, shares / shares.sum(), ~seen, excess[which] * seen, seen & (is_exact == 0))
+
+    def _feeds(
+        self, rows: npt.ArrayLike, positions: npt.ArrayLike, runs: npt.ArrayLike, setting: npt.ArrayLike
+    ) -> dict[str, npt.NDArray[Any]]:
+        numbers = {"kernels": rows, "runs": runs, "setting": setting}
+        feeds = {name: np.asarray(each, np.float32) for name, each in numbers.items()}
+        return {**feeds, "operators": np.asarray(positions, np.int64), **self._more_feeds}
+
+    def _places(self, operators: Sequence[str]) -> npt.NDArray[np.int64]:
+        """Each one's position, and whether that is of its own code path."""
+        places = {op: self._place(op) for op in set(operators)}
+        return np.array([places[op] for op in operators], np.int64).T
 
     def _place(self, op: str) -> tuple[int, bool]:
         exact = self._positions.get(op) or self._positions.get(_in_any_domain(op))

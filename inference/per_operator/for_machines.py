@@ -5,20 +5,29 @@ from dataclasses import replace
 
 from onnx_eta.features.per_operator.runtime_graph import host_block
 from onnx_eta.hardware.cpus.microarchitectures import MICROARCHITECTURES
+from onnx_eta.hardware.fingerprints import Fingerprint
 from onnx_eta.hardware.machines import Machine, nearest
 from onnx_eta.hardware.profile_store import LOCAL
 from onnx_eta.hardware.profiles import Probes, Rates
-from onnx_eta.inference import shipped
 from onnx_eta.inference.blind_spots import WIDER, BlindSpot
-from onnx_eta.inference.per_operator.exported import CalibratedFile, KernelFile
+from onnx_eta.inference.per_operator.adapting.from_fingerprint import fitted
+from onnx_eta.inference.per_operator.adapting.pretrained_file import (
+    PretrainedFile,
+    measured_cpus,
+    pretrained_file,
+)
+from onnx_eta.inference.per_operator.exported import KernelFile
 from onnx_eta.inference.per_operator.predictor import PerOperatorPredictor
 
-_OTHER_ARCHITECTURE_OFF_BY = 1.3  # assumed: the bank has only x86
-_CALIBRATE = "For a closer estimate, run `onnx-eta calibrate` on that machine, with the pipeline extra."
+_OTHER_VECTORS_OFF_BY = 1.3
+_OTHER_ARCHITECTURE_OFF_BY = 1.3  # beyond that, and assumed: the bank has only x86
+_CALIBRATE = (
+    "For a closer estimate, run `onnx-eta calibrate --quick` on that machine. It takes 90 seconds at most."
+)
 
 
 def calibrated(host: Machine, file: KernelFile) -> PerOperatorPredictor:
-    """The `file` was trained on that machine."""
+    """The `file` was trained on that machine, or fitted to its fingerprint."""
     if host.name != LOCAL:
         block = block_of(host.instruction_sets)
         return PerOperatorPredictor("calibrated", file, None if block == host_block() else block, host.probes)
@@ -29,19 +38,19 @@ def calibrated(host: Machine, file: KernelFile) -> PerOperatorPredictor:
             f"This home was calibrated on another CPU ({title_of(then) or then}), as after a virtual machine "
             f"has moved. {WIDER} Run `onnx-eta calibrate` again, or pass --method pretrained."
         )
-        any_pretrained = CalibratedFile(shipped.pretrained_file(shipped.measured_cpus()[0]))
-        off_by = any_pretrained.metadata["left_out_off_by"]
+        off_by = nearest_file(host).metadata["left_out_off_by"]
         spots.append(BlindSpot(warning, off_by, off_by))
     return PerOperatorPredictor("calibrated", file, None, host.probes, spots)
 
 
 def pretrained(host: Machine, file: KernelFile, spots: Sequence[BlindSpot] = ()) -> PerOperatorPredictor:
-    """The `file` is that of the machine's `nearest_measured_cpu`."""
+    """The `file` is the machine's `nearest_file`."""
     cpu = MICROARCHITECTURES[file.metadata["microarchitecture"]]
     spots = [*spots, *map(BlindSpot, host.warnings if host.is_shipped else ())]
     if _as_it_runs(host).microarchitecture != cpu.name:
         is_other_architecture = (block_of(host.instruction_sets) == 1) != (cpu.vendor == "arm")
         off_by = file.metadata["left_out_off_by"] * _OTHER_ARCHITECTURE_OFF_BY**is_other_architecture
+        off_by *= _OTHER_VECTORS_OFF_BY ** (block_of(host.instruction_sets) != block_of(cpu.instruction_sets))
         named = f" ({title})" if (title := title_of(host.microarchitecture)) else ""
         warning = (
             f"This machine's CPU{named} has not been measured, so the times are those of the nearest that "
@@ -53,8 +62,16 @@ def pretrained(host: Machine, file: KernelFile, spots: Sequence[BlindSpot] = ())
     return PerOperatorPredictor("pretrained", file, block_of(cpu.instruction_sets), probes, spots)
 
 
+def from_fingerprint(host: Machine, fingerprint: Fingerprint) -> PretrainedFile:
+    return fitted(nearest_file(host), fingerprint, block_of(host.instruction_sets))
+
+
+def nearest_file(host: Machine) -> PretrainedFile:
+    return pretrained_file().for_cpu(nearest_measured_cpu(host))
+
+
 def nearest_measured_cpu(host: Machine) -> str:
-    return nearest(_as_it_runs(host), shipped.measured_cpus()).name
+    return nearest(_as_it_runs(host), measured_cpus()).name
 
 
 def title_of(microarchitecture: str | None) -> str:

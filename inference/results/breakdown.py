@@ -51,6 +51,15 @@ class Breakdown:
     """Of a generation: each kind of block, such as attention or feed-forward, in each phase."""
 
 
+def scaled(breakdown: Breakdown, average: float, least: float) -> Breakdown:
+    """With each `average_ms` and `min_ms` times these."""
+
+    def part(each: TimeSpent) -> TimeSpent:
+        return replace(each, average_ms=average * each.average_ms, min_ms=least * each.min_ms)
+
+    return Breakdown(*(list(map(part, parts)) for parts in vars(breakdown).values()))
+
+
 class Peak(NamedTuple):
     """Billions of multiply-adds, and of bytes, a second on all the threads."""
 

@@ -91,6 +91,8 @@ class Prediction:
     """Whether no other row with the same sizes, but for the batch, is within the budget and costs less."""
     baseline: Baseline | None = None
     predictor: Origin = Origin()
+    anchored_on: str | None = field(default=None, metadata=RARE)
+    """The id of a saved measurement of this model that corrected the times."""
     breakdown: Breakdown | None = field(default=None, metadata=RARE)
     """If it was asked for."""
     memory: Memory | None = field(default=None, metadata=RARE)

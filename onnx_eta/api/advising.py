@@ -40,7 +40,7 @@ def advise(
     """
     limits = Limits(budget_ms, upper_end, None, None, memory_budget_mb)
     with located([model]) as paths:
-        grid = Grid(paths, settings, MOST_ROWS, by_cpu=True)
+        grid = Grid(paths, settings, MOST_ROWS, by_cpu=True, anchored=False)
         cases = [case for export in exports_in(paths[0]) for case in grid.cases(export, breakdown=True)]
         return [advice for case in cases for advice in advise_on(case, grid, limits)]
 

@@ -29,4 +29,4 @@ def compare(
     with located(models) as paths, located([baseline] if baseline else []) as older:
         limits = Limits(budget_ms, upper_end, next(iter(older), None), max_slowdown, memory_budget_mb)
         comparator = Comparator(paths, limits, settings)
-        return comparator.comparison(each for case in comparator.cases() for each in case.predictions)
+        return comparator.comparison(comparator.predictions())

@@ -9,6 +9,7 @@ from onnx_eta.collection.store.selecting import Selection, conditions, select
 from onnx_eta.collection.store.stored_runs import StoredRuns as StoredRuns
 from onnx_eta.errors import InputError, require_pipeline_extra
 from onnx_eta.home import Home
+from onnx_eta.inference.anchors.store import AnchorStore
 
 
 def runs(*, each: bool = False, **selection: Unpack[Selection]) -> StoredRuns:
@@ -57,4 +58,6 @@ def _change(selection: Selection, reason: str | None, *, dry_run: bool, each: bo
         store.retirements.retire(changed["id"], reason)
     elif not dry_run:
         store.retirements.restore(changed["id"])
+    if not dry_run:
+        AnchorStore(Home.current()).mark(changed["id"], retired=bool(reason))
     return summarise(changed.assign(reason=reason), store.location, each=each)

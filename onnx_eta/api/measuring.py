@@ -7,6 +7,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from onnx_eta.arguments import Model, model_files, several, shown_name
+from onnx_eta.collection.store.anchoring import keep_anchors
 from onnx_eta.collection.timing.cases import Case, Subject
 from onnx_eta.collection.timing.inputs.feeds import read_arrays
 from onnx_eta.collection.timing.inputs.seen_sizes import seen_sizes
@@ -48,7 +49,8 @@ def measure(
 
     `threads` and `variant` sweep the two options of those meanings. `inputs` is an .npz file of real inputs.
     A shape, dimension, value or batch may be a list, and the lengths of text and audio are as for `predict`.
-    `save_sizes` is a file for the sizes that the data decides, which `predict` then takes.
+    `save_sizes` is a file for the sizes that the data decides, which `predict` then takes. With `save`, the
+    results go into the run store, and anchor later predictions for the same files.
     """
     settings, warnings = sweep(options or MeasureOptions(), several(threads), several(variant))
     sizes, real_inputs = Sweep.of(shapes, dims, values, batch), Path(inputs) if inputs else None
@@ -80,6 +82,7 @@ def measure(
         for timed in time_cases(cases):
             if store:
                 store.add(timed)
+                keep_anchors(Home.current(), timed)
             measurements += [measurement for _, measurement in timed]
             log.info("Measured%s %d of %d", " and saved" * save, len(measurements), len(cases))
     return with_best_marked(

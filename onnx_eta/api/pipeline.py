@@ -7,6 +7,8 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+import onnx
+
 from onnx_eta.arguments import model_files, several
 from onnx_eta.collection.importers import published as published_runs
 from onnx_eta.collection.importers.import_report import ImportReport
@@ -15,11 +17,13 @@ from onnx_eta.features.graph.reading.loading import load_model
 from onnx_eta.features.graph.shapes.bindings import Bindings, Interface, require_known
 from onnx_eta.features.inspection.analysis import analyse
 from onnx_eta.features.sources.folders import exports_in
-from onnx_eta.hardware.machines import find_profile
+from onnx_eta.hardware.machines import find_machine, find_profile
 from onnx_eta.hardware.profile_store import LOCAL, ProfileStore
 from onnx_eta.hardware.quotas import usable_cores
 from onnx_eta.hardware.spec_sheets import PUBLISHED_CREDIT
 from onnx_eta.home import Home
+from onnx_eta.inference.choosing import HomePredictors
+from onnx_eta.inference.per_operator.adapting.pretrained_file import PretrainedFile
 from onnx_eta.inference.shipped import STARTER_FILE
 from onnx_eta.registry.versions.model_version import ModelVersion
 
@@ -74,8 +78,9 @@ def calibrate(
 ) -> ModelVersion:
     """Profile this machine, time operators on it, and train, register and gate its calibrated predictor.
 
-    It adds to the timings that are stored. The `threads` are one and all by default. It also samples around
-    the models in `like`, to which the shapes, dimensions and values belong.
+    It starts from the pretrained predictor, and adds to the timings that are stored. The `threads` are one
+    and all by default. It also samples around the models in `like`, to which the shapes, dimensions and
+    values belong.
     """
     started, counts = time.time(), several(threads) or [1, usable_cores()]
     require_pipeline_extra()
@@ -131,11 +136,14 @@ def promote(version: int, *, machine: str | None = None) -> None:
 
 
 def export_model(file: str | Path, *, machine: str | None = None) -> Path:
-    """Copy the champion, or else the starter. It is one self-contained ONNX file."""
+    """Write the predictor in use, which for a catalog may be the starter, as one self-contained ONNX file."""
     home = Home.current()
     champion: Path | None = home.champion if home.champion.exists() else STARTER_FILE
     if machine:
         champion = ProfileStore(home).predictor_of(machine, find_profile(machine).kind)
+        if isinstance(fitted := HomePredictors(home).calibration_of(find_machine(machine)), PretrainedFile):
+            onnx.save(fitted.standalone(), file, "protobuf")
+            return Path(file)
     if not champion:
         raise NotCalibratedError(str(machine))
     if champion == STARTER_FILE:

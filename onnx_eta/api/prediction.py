@@ -1,7 +1,8 @@
 """Inspect a file, and predict its latency. Both work in the base install."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 from onnx_eta.arguments import Model, shown_name
@@ -9,11 +10,11 @@ from onnx_eta.features.generation.requests import Seconds, Tokens
 from onnx_eta.features.graph.shapes.bindings import Bindings
 from onnx_eta.features.graph.shapes.sweeps import Batches, Dims, Shapes, Values
 from onnx_eta.features.inspection.analysis import Inspection, analyse
-from onnx_eta.features.sources.folders import exports_in
 from onnx_eta.features.sources.locating import located
 from onnx_eta.hardware.profile_store import LOCAL
 from onnx_eta.hardware.spec_sheets import SpecSheet
 from onnx_eta.inference.grid import Grid, Settings
+from onnx_eta.inference.ranking import for_each_file
 from onnx_eta.inference.results.predictions import Prediction
 
 
@@ -81,7 +82,8 @@ def predict(
         sizes=sizes,
     )
     with located(models) as paths:
-        grid = Grid(paths, settings)
-        exports = (export for path in paths for export in exports_in(path))
-        cases = (case for export in exports for case in grid.cases(export, breakdown=breakdown))
-        return [prediction for case in cases for prediction in case.predictions]
+
+        def predicting() -> Callable[[Path], list[Prediction]]:
+            return partial(Grid(paths, settings).predictions, breakdown=breakdown)
+
+        return [each for rows in for_each_file(paths, predicting(), predicting) for each in rows]

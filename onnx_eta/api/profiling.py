@@ -15,8 +15,8 @@ from onnx_eta.hardware.profile_files import read_exported_machine, write_profile
 from onnx_eta.hardware.profile_store import LOCAL, ProfileStore
 from onnx_eta.hardware.profiles import MachineProfile, checked_price
 from onnx_eta.home import Home, written_atomically
+from onnx_eta.inference.per_operator.adapting.pretrained_file import measured_cpus
 from onnx_eta.inference.per_operator.untrusted_files import require_usable
-from onnx_eta.inference.shipped import measured_cpus
 
 log = logging.getLogger(__name__)
 
@@ -45,11 +45,13 @@ def known_machines() -> list[KnownMachine]:
 
 
 def export_machine(file: str | Path, *, machine: str = LOCAL) -> MachineProfile:
-    """Write a profile and its calibrated predictor as one file. This machine is profiled if need be."""
+    """Write a profile, with its fingerprint and calibrated predictor. This machine is profiled if need be."""
     profile = _stored_profile(machine)
     predictor = ProfileStore(Home.current()).predictor_of(machine, profile.kind)
-    if not predictor:
-        log.warning("It has no calibrated predictor to carry. Run `onnx-eta calibrate` on it for one.")
+    if not predictor and not profile.fingerprint:
+        log.warning(
+            "It has no calibrated predictor to carry. Run `onnx-eta calibrate --quick` on it for one."
+        )
     write_profile(profile, Path(file), predictor.read_bytes() if predictor else None)
     return profile
 

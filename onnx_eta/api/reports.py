@@ -10,9 +10,9 @@ from typing import Unpack
 
 from onnx_eta.api import measuring
 from onnx_eta.arguments import Model, is_on_the_hub, several
-from onnx_eta.collection.timing.cases import file_digest
 from onnx_eta.errors import InputError
 from onnx_eta.features.inspection.coverage import Usage, coverage_of
+from onnx_eta.features.sources.digests import file_digest
 from onnx_eta.features.sources.locating import located
 from onnx_eta.hardware.cpus.microarchitectures import MICROARCHITECTURES
 from onnx_eta.hardware.machines import Machine

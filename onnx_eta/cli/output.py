@@ -14,7 +14,7 @@ from onnx_eta.reporting.terminal import plain, significant, table
 from onnx_eta.reporting.warnings import Warned, labelled_warnings
 
 if TYPE_CHECKING:
-    from onnx_eta import CheckedPrediction, Evaluation, Measurement
+    from onnx_eta import CheckedPrediction, Evaluation, Measurement, QuickCalibration
 
 
 def complain(kind: str, messages: Iterable[str]) -> None:
@@ -82,6 +82,18 @@ def print_checked(predictions: "Sequence[CheckedPrediction]") -> None:
     ]
     header = ["threads", "predicted min ms", "measured", "error", "predicted average ms", "measured"]
     print("\n" + table(header, rows, text_columns=0))
+
+
+def print_quick_calibration(done: "QuickCalibration") -> None:
+    print(
+        f"Took the fingerprint of {plain(done.machine)}, from {done.networks} networks. Starting from "
+        f"{done.nearest_cpu}, the fit misses an unseen one by {done.median_error:.0%} in the median."
+    )
+    print(
+        "`predict` now uses it for this machine. To use it elsewhere: onnx-eta machine export FILE"
+        if done.in_use
+        else "This home has a full calibration too, which `predict` goes on using."
+    )
 
 
 def print_warnings(results: Sequence[Warned]) -> None:

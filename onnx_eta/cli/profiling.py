@@ -55,7 +55,7 @@ def list_machines(
 def export(file: Path, machine: Annotated[str, Option(help="A name from `machine list`.")] = "local") -> None:
     """Write a machine to a file, to predict for it elsewhere.
 
-    The file has its profile and its calibrated predictor. `machine add` reads it.
+    The file has its profile, and whatever `calibrate` made. `machine add` reads it.
     """
     profile = onnx_eta.export_machine(file, machine=machine)
     print(plain(f"Wrote {profile.name}. On another host: onnx-eta machine add {shlex.quote(str(file))}"))

@@ -9,10 +9,14 @@ import onnx_eta
 from onnx_eta.cli import output
 from onnx_eta.cli.options import Dims, Json, Method, Shapes, Values, bindings, thread_counts
 from onnx_eta.cli.versions import print_trained
-from onnx_eta.errors import InputError
+from onnx_eta.errors import InputError, lacking_of_pipeline
 from onnx_eta.reporting.terminal import plain
 
 _RUNS = "A folder or archive with node_counts.csv and logs/, or a CSV or Parquet table."
+_THE_FULL_ONE = (
+    "This was the quick calibration. The full one takes 15 minutes and needs the pipeline extra: "
+    'pip install ".[pipeline]". It times hundreds of networks, on all cores, and your own with --like.'
+)
 _Encoding = Annotated[
     str | None, Option(metavar="NAME", help="The CSV files' encoding, such as cp1252. Detected by default.")
 ]
@@ -42,13 +46,13 @@ def run(
     zoo_size: Annotated[
         int | None, Option(help="How many generated networks to measure; 120 by default.")
     ] = None,
-    calibration_minutes: Annotated[float, Option(min=0, help="How long to calibrate; 0 skips it.")] = 3,
+    calibration_minutes: Annotated[float, Option(min=0, help="How long to calibrate; 0 skips it.")] = 2,
     json: Json = False,
 ) -> None:
     """Run the whole pipeline for this machine.
 
     It profiles the machine, times generated networks, trains the catalog predictor, calibrates briefly,
-    and checks the result on ResNet-50. That takes about 8 minutes on two cores.
+    and checks the result on ResNet-50. That takes about 7 minutes on two cores.
     """
     size = {} if zoo_size is None else {"zoo_size": zoo_size}
     predictions = onnx_eta.run(calibration_minutes=calibration_minutes, **size)
@@ -61,8 +65,12 @@ def run(
 
 def calibrate(
     budget: Annotated[
-        float, Option(metavar="MINUTES", help="The time for measuring and training together.")
-    ] = 15,
+        float | None,
+        Option(metavar="MINUTES", help="The time for measuring and training together; 15 by default."),
+    ] = None,
+    quick: Annotated[
+        bool, Option("--quick", help="Only take a fingerprint: at most 90 seconds, in the base install.")
+    ] = False,
     threads: Annotated[
         list[str] | None,
         Option(metavar="N[,N...]", help="The thread counts to measure; 1 and all cores by default."),
@@ -79,12 +87,21 @@ def calibrate(
 ) -> None:
     """Make a predictor for this machine by timing operators.
 
-    From then on `predict` uses it for this machine. Each call adds to the timings of the earlier ones.
+    From then on `predict` uses it for this machine. Each full calibration adds to the timings of the earlier
+    ones. Without the pipeline extra, it does the quick one.
     """
     if more and not like:
         raise InputError("To sample around models of your own, put --like before them.")
+    of_full = {"--threads": threads, "--like": like, "--shape": shape, "--dim": dim, "--value": value}
+    given = ["--budget"] * (budget is not None) + [flag for flag, each in of_full.items() if each]
+    if quick and given:
+        raise InputError(f"--quick times a fixed set of networks, so it takes no {given[0]}. Leave one out.")
+    if quick or (not given and lacking_of_pipeline()):
+        (output.print_json if json else output.print_quick_calibration)(onnx_eta.calibrate_quickly())
+        output.complain("note", [] if quick else [_THE_FULL_ONE])
+        return
     version = onnx_eta.calibrate(
-        budget_minutes=budget,
+        budget_minutes=15 if budget is None else budget,
         threads=thread_counts(threads),
         like=(like or []) + (more or []),
         **bindings(shape, dim, value),

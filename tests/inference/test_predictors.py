@@ -17,8 +17,8 @@ from onnx_eta.features.graph.shapes.bindings import Bindings
 from onnx_eta.features.inspection.analysis import analyse
 from onnx_eta.hardware.machines import Machine, find_machine
 from onnx_eta.hardware.profile_store import ProfileStore
-from onnx_eta.inference import shipped
 from onnx_eta.inference.choosing import METHODS, choose
+from onnx_eta.inference.per_operator.adapting.pretrained_file import pretrained_file
 from onnx_eta.inference.predictor import Predictor, Setting
 from onnx_eta.inference.remote.connection import Connection
 from onnx_eta.inference.remote.server import Server
@@ -40,7 +40,7 @@ class Subject(NamedTuple):
 
 def subject_of(method, home, servers=None):
     """Any per-operator file will do as the made-up machine's calibration."""
-    ProfileStore(home).add(PROBED, None, shipped.pretrained_file("zen3").read_bytes())
+    ProfileStore(home).add(PROBED, None, pretrained_file().for_cpu("zen3").standalone().SerializeToString())
     machine = find_machine(MACHINES[method])
     (predictor,) = choose([machine])
     if not servers:

@@ -1,7 +1,6 @@
-"""The predictors in the wheel: which answers for a machine, and what it says of itself."""
+"""The predictor in the wheel: which CPU it takes a machine for, and what it says of itself."""
 
 import json
-import shutil
 from dataclasses import replace
 
 import numpy as np
@@ -18,7 +17,7 @@ from onnx_eta.features.per_operator.kernel_rows import FEATURES_VERSION
 from onnx_eta.hardware import machines
 from onnx_eta.hardware.cpus.microarchitectures import MICROARCHITECTURES
 from onnx_eta.hardware.profile_store import ProfileStore
-from onnx_eta.inference import shipped
+from onnx_eta.inference.per_operator.adapting.pretrained_file import measured_cpus, pretrained_file
 from onnx_eta.inference.per_operator.exported import CalibratedFile
 
 BANK = Bank(ROOT / "bank")
@@ -45,13 +44,14 @@ def width(prediction):
     return high / low
 
 
-def test_each_cpu_of_the_bank_has_one_that_was_built_from_all_its_recordings():
-    assert shipped.measured_cpus() == BANK.cpus()
-    for cpu in BANK.cpus():
-        file = CalibratedFile(shipped.pretrained_file(cpu))
-        recorded = {f"{cpu}/{each.folder.name}" for each in BANK.recordings(cpu) if each.read("timings")}
-        assert recorded <= set(file.metadata["recordings"]), "run `make pretrained`"
-        assert (file.features_version, file.metadata["microarchitecture"]) == (FEATURES_VERSION, cpu)
+def test_it_was_built_from_all_recordings_of_the_bank():
+    file, recordings = (
+        pretrained_file(),
+        [(cpu, each) for cpu in BANK.cpus() for each in BANK.recordings(cpu)],
+    )
+    timed = {f"{cpu}/{each.folder.name}" for cpu, each in recordings if each.read("timings")}
+    assert timed <= set(file.metadata["recordings"]), "run `make pretrained`"
+    assert (file.features_version, measured_cpus()) == (FEATURES_VERSION, BANK.cpus())
 
 
 def test_the_base_install_gives_a_breakdown_in_an_empty_home_and_leaves_it_empty(home):
@@ -62,7 +62,7 @@ def test_the_base_install_gives_a_breakdown_in_an_empty_home_and_leaves_it_empty
     assert not home.root.exists()
 
 
-@pytest.mark.parametrize("cpu", shipped.measured_cpus())
+@pytest.mark.parametrize("cpu", measured_cpus())
 @as_in_the_bank
 def test_a_host_is_matched_by_its_microarchitecture_and_not_its_name(host, cpu):
     host(cpu, cpu="Some Marketing Name")
@@ -73,7 +73,7 @@ def test_a_host_is_matched_by_its_microarchitecture_and_not_its_name(host, cpu):
 
 
 def test_a_cpu_that_was_not_measured_gets_the_nearest_with_a_warning_and_a_wider_interval(tmp_path):
-    unmeasured = next(name for name in ("skylake", "icelake") if name not in shipped.measured_cpus())
+    unmeasured = next(name for name in ("skylake", "icelake") if name not in measured_cpus())
     other, arm = onnx_eta.predict(save_model(tmp_path, TINY), machine=[unmeasured, "c7g.large"], threads=1)
     nearest = other.predictor.name.rpartition("-")[2]
     (measured,) = onnx_eta.predict(save_model(tmp_path, TINY), machine=nearest)
@@ -83,6 +83,7 @@ def test_a_cpu_that_was_not_measured_gets_the_nearest_with_a_warning_and_a_wider
         f"has not been measured, so the times are those of the nearest that has, {nearest}"
         in other.warnings[0]
     )
+    assert "`onnx-eta calibrate --quick`" in other.warnings[0]
     assert "Neoverse V1" in arm.warnings[0]
     assert width(arm) > width(other) > 1.5 * width(measured)
 
@@ -110,7 +111,7 @@ def test_a_calibration_comes_first_unless_it_is_for_another_cpu(host, home):
     def calibrated_on(cpu, kind):
         ProfileStore(home).keep_own(host(cpu, kind=kind))
         home.folder("champions")
-        shutil.copy(shipped.pretrained_file(cpu), home.calibrated(kind))
+        onnx.save(pretrained_file().for_cpu(cpu).standalone(), home.calibrated(kind))
 
     calibrated_on("zen3", "before")
     (own,), (asked,) = (onnx_eta.predict(RESNET, method=each) for each in ("auto", "pretrained"))
@@ -152,7 +153,7 @@ def test_a_predictor_that_the_machine_lacks_is_refused_with_a_remedy(tmp_path, f
 
 
 def test_more_threads_than_were_measured_gain_up_to_the_cores_of_the_machine():
-    most = max(CalibratedFile(shipped.pretrained_file("zen4")).metadata["threads"])
+    most = max(pretrained_file().for_cpu("zen4").metadata["threads"])
     measured, more, many = onnx_eta.predict(RESNET, machine="zen4", threads=[most, 4 * most, 16 * most])
     assert measured.min_ms / 16 < many.min_ms < more.min_ms < measured.min_ms / 2
     assert width(many) > width(more) > width(measured)
@@ -172,14 +173,14 @@ def test_threads_do_not_read_weights_faster_than_the_memory_gives_them(tmp_path,
 
 
 def test_a_code_path_that_was_not_measured_gets_that_of_its_operator_and_a_newer_file_is_refused(tmp_path):
-    file = CalibratedFile(shipped.pretrained_file("zen3"))
+    file = pretrained_file().for_cpu("zen3")
     rows = np.ones((3, len(file.metadata["columns"])), "f")
     answer = file.answer(rows, ["com.microsoft::MatMulNBits 3-bit int8", "Relu", "Acosh"], [1] * 3, [1, 2, 0])
     assert (answer.other_path.tolist(), answer.unseen.tolist()) == (
         [True, False, False],
         [False, False, True],
     )
-    model = onnx.load(shipped.pretrained_file("zen3"))
+    model = file.standalone()
     onnx.helper.set_model_props(model, {"format_version": "1", "kernel_features": str(FEATURES_VERSION + 1)})
     onnx.save(model, tmp_path / "newer.onnx")
     with pytest.raises(onnx_eta.InputError, match="newer onnx-eta"):

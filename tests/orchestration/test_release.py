@@ -3,8 +3,11 @@
 import pickle
 import subprocess
 import sys
+from dataclasses import replace
 
 import dagster as dg
+import numpy as np
+import pandas as pd
 import pytest
 from command_line import ROOT
 from graphs import TINY, save_model
@@ -13,12 +16,13 @@ from made_up_runs import flat_table
 
 import onnx_eta
 from onnx_eta.collection.bank import Bank
-from onnx_eta.inference.per_operator.exported import CalibratedFile
+from onnx_eta.inference.per_operator.adapting.pretrained_file import PretrainedFile
 from onnx_eta.orchestration.assets.calibration import CALIBRATED
 from onnx_eta.orchestration.assets.catalog import CATALOG
 from onnx_eta.orchestration.definitions import defs
 from onnx_eta.orchestration.instance import open_instance
 from onnx_eta.registry.versions.registry import Registry
+from onnx_eta.training.per_operator.table import OperatorTable
 
 ASSETS = defs.resolve_asset_graph()
 
@@ -62,25 +66,33 @@ def test_a_catalog_training_explains_itself(trained):
 
 
 @pytest.mark.slow
-def test_one_command_builds_a_predictor_that_borrows_what_its_cpu_lacks(home, tmp_path):
+def test_one_command_builds_a_predictor_in_which_a_cpu_borrows_what_it_lacks(home, tmp_path):
     bank, timings = Bank(tmp_path / "bank"), Bank(ROOT / "bank").timings("zen3")
     shared = [row for row in timings if row["family"] in ("tiny", "products", "sound", "shapes")]
     bank.start_recording("thin", PROBED).append("timings", shared)
     slower = [row | {"traced_us": [2 * us for us in row["traced_us"]]} for row in shared]
     fourier = [row for row in timings if row["family"] == "fourier"]
     bank.start_recording("wide", PROBED).append("timings", slower + fourier)
-    flags = ["thin", "--bank", bank.folder, "--into", tmp_path, "--minutes", "0.5", "--home", home.root]
+    flags = ["--bank", bank.folder, "--into", tmp_path, "--minutes", "0.5", "--home", home.root]
     subprocess.run([sys.executable, ROOT / "scripts/build_pretrained.py", *flags], check=True)
-    metadata = CalibratedFile(tmp_path / "thin.onnx").metadata
-    assert "STFT Bluestein" in set(metadata["borrowed_operators"]) & set(metadata["operators"])
-    assert "MatMul" not in metadata["borrowed_operators"]
-    assert metadata["left_out_off_by"] == pytest.approx(2, rel=0.1)
-    assert (home.root / "mlflow.db").exists()
+    thin, wide = map(PretrainedFile(tmp_path / "pretrained.onnx").for_cpu, ("thin", "wide"))
+    assert "STFT Bluestein" in set(thin.metadata["borrowed_operators"]) & set(thin.metadata["operators"])
+    assert "MatMul" not in thin.metadata["borrowed_operators"]
+    feeds = OperatorTable.of(pd.DataFrame(shared)).feeds
+    products = [index for index, row in enumerate(shared) if row["family"] == "products"][:20]
+    fast, slow = (
+        [
+            file.log_times(*feeds(each, file.features_version)[:2], [1] * len(shared[each]["runs"]))[0].max()
+            for each in products
+        ]
+        for file in (thin, wide)
+    )
+    assert np.exp(np.median(np.subtract(slow, fast))) == pytest.approx(2, rel=0.2)
     with open_instance(home) as instance:
-        assert_explained(CALIBRATED, instance, "pretrain", Registry(home, bank.profile("thin")))
-        assert instance.get_dynamic_partitions("machines") == ["thin"]
-        assert instance.get_materialized_partitions(dg.AssetKey("calibrated_champion")) == {"thin"}
-        assert "The timings of wide fill in" in shown(instance, "calibrated_version")["trained on"]
+        everything = replace(bank.profile("thin"), name="all", kind="bankall")
+        assert_explained(CALIBRATED, instance, "pretrain", Registry(home, everything))
+        assert instance.get_materialized_partitions(dg.AssetKey("calibrated_champion")) == {"all"}
+        assert "They ran on thin and wide" in shown(instance, "calibrated_version")["trained on"]
 
 
 def tick(sensor, instance, cursor=None):

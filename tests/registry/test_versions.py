@@ -7,7 +7,6 @@ import sys
 from dataclasses import replace
 from pathlib import Path
 
-import onnx
 import pytest
 from command_line import BIN, free_port, in_process
 from made_up_profiles import PROBED
@@ -18,7 +17,7 @@ from onnx_eta import InputError, NoChampionError
 from onnx_eta.hardware.profile_store import ProfileStore
 from onnx_eta.home import Home
 from onnx_eta.inference.catalog.exported import ExportedPredictor, open_predictor
-from onnx_eta.inference.shipped import pretrained_file
+from onnx_eta.inference.per_operator.adapting.pretrained_file import pretrained_file
 from onnx_eta.orchestration.assets.release.promoting import promote_unless_refused
 from onnx_eta.registry.serving.following import Follower
 from onnx_eta.registry.versions.registry import Registry
@@ -78,7 +77,7 @@ def calibrate_on(home, *kinds):
     """One host, which has another CPU each time."""
     for kind in kinds:
         machine = replace(PROBED, kind=kind)
-        file = onnx.load(pretrained_file("zen3"))
+        file = pretrained_file().for_cpu("zen3").standalone()
         Registry(home, machine).promote(record_starter(home, machine, predictor=file))
 
 

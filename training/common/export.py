@@ -40,6 +40,7 @@ def to_onnx(
 ) -> onnx.ModelProto:
     """Each input that is not `fixed` takes any number of rows."""
     logging.getLogger("torch.onnx").setLevel(logging.ERROR)  # it reports that torchvision is absent
+    logging.getLogger("onnxscript").setLevel(logging.ERROR)  # and this, each constant that it does not fold
     with warnings.catch_warnings(action="ignore"):
         program = torch.onnx.export(
             module.eval(),

@@ -1,6 +1,7 @@
 """What a per-operator predictor was trained on: in words, and as the metadata of its file."""
 
 import math
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict
 
 import numpy as np
@@ -9,72 +10,86 @@ import pandas as pd
 from onnx_eta.hardware.profiles import MachineProfile
 from onnx_eta.training.common.provenance import listed, thread_counts
 from onnx_eta.training.per_operator.encoding import FEWEST_TIMINGS
+from onnx_eta.training.per_operator.predictor import Parts
 from onnx_eta.training.per_operator.selection import NetworkTrial
 from onnx_eta.training.per_operator.table import OperatorTable
 
-_WITHOUT_A_SECOND_CPU = 2.0
+_WITHOUT_A_SECOND_CPU, _LEAST_OFF_BY = 1.6, 1.1
 _PRIOR_NETWORKS = 3
 
 
 def describe_table(table: OperatorTable, machine: MachineProfile) -> str:
-    own, others = table.own.networks, table.networks[table.networks["borrowed"]]
-    recordings = sorted(set(own["recording"]) - {""})
+    networks = table.networks
+    recordings = sorted(set(networks["recording"]) - {""})
     source = f"in the bank ({listed(recordings)})" if recordings else "by `onnx-eta calibrate`"
+    where = f"{machine.name} ({machine.cpu})" if table.start else listed(sorted(set(networks["cpu"])))
     told = (
-        f"{len(table.own.kernels):,} timings of operators in {own['name'].nunique():,} networks, recorded "
-        f"{source}. They ran on {machine.name} ({machine.cpu}) with {thread_counts(own['threads'])} and "
-        f"ONNX Runtime {own['onnxruntime'].iloc[0]}."
+        f"{len(table.kernels):,} timings of operators in {networks['name'].nunique():,} networks, recorded "
+        f"{source}. They ran on {where} with {thread_counts(networks['threads'])} and "
+        f"ONNX Runtime {networks['onnxruntime'].iloc[0]}."
     )
-    cpus = sorted({name.partition("/")[0] for name in others["recording"]})
-    return f"{told} The timings of {listed(cpus)} fill in shapes and operators." if cpus else told
+    return f"{told} It starts from the pretrained predictor." if table.start else told
 
 
-def metadata_of(table: OperatorTable, machine: MachineProfile, winner: NetworkTrial) -> dict[str, object]:
+def metadata_of(
+    table: OperatorTable, machine: MachineProfile, winner: NetworkTrial, parts: Parts
+) -> dict[str, object]:
     """The `winner` is that for kernels."""
-    networks = table.own.networks
     return {
-        "threads": sorted(map(int, networks["threads"].unique())),
-        "onnxruntime": networks["onnxruntime"].iloc[0],
+        "threads": sorted(map(int, table.networks["threads"].unique())),
+        "onnxruntime": table.networks["onnxruntime"].iloc[0],
         "errors_by_family": _errors_by_family(table, winner),
         "microarchitecture": machine.microarchitecture,
+        "borrowed_operators": _borrowed_operators(table, parts),
         "figures": {name: round(each, 4) for name, each in asdict(winner.scores["unseen"]).items()},
     }
 
 
-def bank_metadata_of(table: OperatorTable, machine: MachineProfile) -> dict[str, object]:
-    """What a table with the timings of several CPUs tells of this one."""
-    rates = [machine.probes.one_thread, machine.probes.all_threads] if machine.probes else []
+def bank_metadata_of(
+    table: OperatorTable, profiles: Mapping[str, MachineProfile], parts: Parts
+) -> dict[str, object]:
+    """What the pretrained predictor knows of each CPU."""
+
+    def of_cpu(cpu: str, own: OperatorTable) -> dict[str, object]:
+        probes = profiles[cpu].probes
+        return {
+            "name": f"onnx-eta-pretrained-{cpu}",
+            "microarchitecture": cpu,
+            "adaptation": parts.cpus[cpu]._asdict(),
+            "threads": sorted(map(int, own.networks["threads"].unique())),
+            "rates": [asdict(probes.one_thread), asdict(probes.all_threads)] if probes else [],
+            "borrowed_operators": _borrowed_operators(own, parts),
+            "left_out_off_by": _left_out_off_by(times, cpu, parts.cpus[cpu].reaches["min_ms"]),
+        }
+
+    log_us = np.log(table.totals(table.kernels["traced_us"].fillna(0)).clip(1))
+    times = table.networks.assign(log_us=log_us).pivot_table("log_us", ["name", "threads"], "cpu")
     return {
         "recordings": sorted(table.networks["recording"].unique()),
-        "rates": list(map(asdict, rates)),
-        "borrowed_operators": _borrowed_operators(table),
-        "left_out_off_by": _left_out_off_by(table),
+        "cpus": {cpu: of_cpu(cpu, own) for cpu, own in table.by_cpu.items()},
     }
 
 
 def _errors_by_family(table: OperatorTable, winner: NetworkTrial) -> dict[str, float]:
     """A family that has few networks is drawn towards the mean of all."""
     errors = winner.errors.clip(upper=0.5)
-    families = errors.groupby(table.networks["family"])
+    families = errors.reindex(table.networks.index).groupby(table.networks["family"])
     shrunk = (families.sum() + _PRIOR_NETWORKS * errors.mean()) / (families.count() + _PRIOR_NETWORKS)
     return {str(family): round(error, 4) for family, error in shrunk.items()}
 
 
-def _borrowed_operators(table: OperatorTable) -> list[str]:
+def _borrowed_operators(table: OperatorTable, parts: Parts) -> list[str]:
     """Those that only other CPUs have enough timings of."""
-    own = table.own.kernels["operator"].value_counts()
-    return sorted(set(table.kernels["operator"]) - set(own.index[own >= FEWEST_TIMINGS]))
+    own = table.kernels["operator"].value_counts()
+    return sorted(set(parts.encoder.operators) - set(own.index[own >= FEWEST_TIMINGS]))
 
 
-def _left_out_off_by(table: OperatorTable) -> float:
-    """If another CPU were left out and got this one's times, nine in ten would be within this factor.
+def _left_out_off_by(log_times: pd.DataFrame, cpu: str, reaches: Sequence[float]) -> float:
+    """How far to stretch this CPU's interval, for it to hold nine in ten of another CPU's times.
 
-    It compares timings of the same networks, since a predictor has learnt a little from every CPU.
+    It compares timings of the same networks, since the predictor has learnt from every CPU.
     """
-    networks = table.networks.assign(
-        log_us=np.log(table.totals(table.kernels["traced_us"].fillna(0)).clip(1))
-    )
-    networks["cpu"] = networks["recording"].str.partition("/")[0].where(networks["borrowed"], "")
-    times: pd.DataFrame = networks.pivot_table("log_us", ["name", "threads"], "cpu")
-    gaps = times.drop(columns="").sub(times[""], axis=0).abs().stack().dropna()
-    return round(math.exp(np.quantile(gaps, 0.9)), 3) if len(gaps) else _WITHOUT_A_SECOND_CPU
+    gaps = log_times.drop(columns=cpu).sub(log_times[cpu], axis=0).abs().stack().dropna()
+    if gaps.empty:
+        return _WITHOUT_A_SECOND_CPU
+    return round(max(math.exp(np.quantile(gaps, 0.9) - np.mean(reaches)), _LEAST_OFF_BY), 3)

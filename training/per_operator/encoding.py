@@ -1,5 +1,6 @@
 """Kernel rows as the candidates see them."""
 
+from collections.abc import Mapping
 from typing import NamedTuple
 
 import numpy as np
@@ -23,9 +24,9 @@ class Raw(NamedTuple):
     operators: Tensor
     """Positions in the encoder's `operators`, from 1. One that it lacks is 0."""
     threads: Tensor
-    source: Tensor
-    """The recording that it is from."""
     busy: Tensor
+    start: Tensor | None = None
+    """In a calibration, the log of the microseconds that the pretrained predictor gives."""
 
 
 class Encoded(NamedTuple):
@@ -37,6 +38,8 @@ class Encoded(NamedTuple):
     """Each of the amounts at its usual cost."""
     log_roofline: Tensor
     """Their sum, scaled to what the operator took in training, or else to what long kernels took."""
+    start: Tensor
+    """What a candidate corrects: the pretrained predictor's answer, or else the roofline."""
 
 
 class KernelEncoder(nn.Module):
@@ -46,12 +49,15 @@ class KernelEncoder(nn.Module):
     most: Tensor
     offsets: Tensor
     largest: Tensor
+    is_learnt: Tensor
 
-    def __init__(self, kernels: pd.DataFrame) -> None:
+    def __init__(self, kernels: pd.DataFrame, pretrained: Mapping[str, float]) -> None:
+        """`pretrained` has the operators of the predictor that it starts from, with their `largest`."""
         super().__init__()
         counts = kernels["operator"].value_counts()
-        self.operators: list[str] = sorted(counts.index[counts >= FEWEST_TIMINGS])
-        self.own_sources = int(kernels.loc[~kernels["borrowed"], "source"].max()) + 1
+        learnt = set(counts.index[counts >= FEWEST_TIMINGS])
+        self.operators: list[str] = [*pretrained, *sorted(learnt - pretrained.keys())]
+        self.register_buffer("is_learnt", torch.tensor([False, *(op in learnt for op in self.operators)]))
         raw = self.raw(kernels)
         logs = _logs(raw)
         self.register_buffer("centre", logs.mean(0))
@@ -66,21 +72,30 @@ class KernelEncoder(nn.Module):
         offsets[0] = gaps[kernels["traced_us"].to_numpy() > _LONG_US].median()
         self.register_buffer("offsets", torch.tensor(offsets.fillna(0).to_numpy(np.float32)))
         largest = pd.Series(_log_terms(raw).logsumexp(1).numpy()).groupby(by_operator).max().reindex(slots)
+        largest = largest.combine(
+            pd.Series(pretrained.values(), range(1, len(pretrained) + 1), float), np.fmax
+        )
         self.register_buffer("largest", torch.tensor(largest.fillna(0).to_numpy(np.float32)))
 
     def raw(self, kernels: pd.DataFrame) -> Raw:
         return Raw(
             torch.tensor(kernels[KERNEL_COLUMNS].to_numpy(np.float32)),
             torch.tensor(pd.Index(self.operators).get_indexer(pd.Index(kernels["operator"])) + 1),
-            *(torch.tensor(kernels[column].to_numpy(np.float32)) for column in ("threads", "source", "busy")),
+            *(
+                torch.tensor(kernels[each].to_numpy("f"))
+                for each in ("threads", "busy", "start")
+                if each in kernels
+            ),
         )
 
     def forward(self, raw: Raw) -> Encoded:
         sizes = (_logs(raw).clamp(self.least, self.most) - self.centre) / self.spread
-        circumstances = torch.stack([raw.source, raw.busy], 1)
-        flags = torch.cat([raw.kernels[:, FIRST_FLAG:], circumstances], 1).clamp(max=FLAG_VALUES - 1)
+        flags = torch.cat([raw.kernels[:, FIRST_FLAG:], raw.busy[:, None]], 1).clamp(max=FLAG_VALUES - 1)
         terms = _log_terms(raw)
-        return Encoded(sizes, flags, raw.operators, terms, terms.logsumexp(1) + self.offsets[raw.operators])
+        roofline = terms.logsumexp(1) + self.offsets[raw.operators]
+        return Encoded(
+            sizes, flags, raw.operators, terms, roofline, roofline if raw.start is None else raw.start
+        )
 
     def blurred(self, rows: Encoded) -> Encoded:
         """For training: by its exact sizes a candidate could know a network, and learn its timing's luck."""

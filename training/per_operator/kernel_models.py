@@ -1,4 +1,7 @@
-"""The candidates for a kernel's time. Each gives the log of the microseconds that the profiler would show."""
+"""The candidates for a kernel's time.
+
+Each gives, for each recorded host, the log of the microseconds that the profiler would show there.
+"""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -13,10 +16,12 @@ from onnx_eta.training.common import SEED
 from onnx_eta.training.common.trees import ObliviousTrees, fit_catboost
 from onnx_eta.training.per_operator.encoding import FLAG_VALUES, Encoded, KernelEncoder
 
-_WIDTH, _BATCH_ROWS = 192, 512
-_BUSY_WEIGHT, _BORROWED_WEIGHT = 0.4, 0.6
+_BATCH_ROWS = 512
+_BUSY_WEIGHT = 0.4
 _FEW_TIMINGS = 300
-_QUANTILE = 0.3  # a neighbour only ever slows a kernel, so the low end of its timings is the truest
+_HOST_SCALE = 0.4  # hosts with one CPU differ less than CPUs do
+_QUANTILE = 0.15  # a neighbour only ever slows a kernel, so the low end of its timings is the truest
+_MOST_TREE_ROWS = 150_000
 
 
 @dataclass(frozen=True)
@@ -30,56 +35,76 @@ class Fit:
 class _Examples:
     def __init__(self, kernels: pd.DataFrame, encoder: KernelEncoder) -> None:
         timed = kernels[kernels["traced_us"].notna()]
+        self.is_calibration = "start" in timed
         self.rows: Encoded = encoder(encoder.raw(timed))
+        self.hosts = torch.tensor(timed["source"].to_numpy())
         # The profiler cuts times down to whole microseconds.
         self.labels = torch.tensor(np.log(timed["traced_us"].to_numpy(np.float32) + 0.5))
-        # Long kernels make up a model's time, though short ones are many more.
-        weights = np.where(timed["busy"], _BUSY_WEIGHT, 1) * np.where(timed["borrowed"], _BORROWED_WEIGHT, 1)
         # A rare operator may be all of some model's time.
-        weights *= np.sqrt(1 + _FEW_TIMINGS / timed.groupby("operator")["runs"].transform("size").to_numpy())
+        weights = np.sqrt(1 + _FEW_TIMINGS / timed.groupby("operator")["runs"].transform("size").to_numpy())
+        weights *= np.where(timed["busy"], _BUSY_WEIGHT, 1)
+        # Long kernels make up a model's time, though short ones are many more.
         self.weights = (self.labels.clamp(max=7.5) * 0.55).exp() * torch.tensor(weights, dtype=torch.float32)
+
+    def at(self, chosen: Tensor) -> Encoded:
+        return Encoded(*(column[chosen] for column in self.rows))
 
 
 class _Additive(nn.Module):
-    """Corrects the usual cost of each amount, and adds them up. So it follows sizes beyond those it saw."""
+    """Corrects the usual cost of each amount, and adds them up. So it follows sizes beyond those it saw.
 
-    def __init__(self, rows: Encoded, operators: int) -> None:
+    All CPUs share that, and each CPU and host has a small head of its own for how it differs.
+    """
+
+    def __init__(self, rows: Encoded, operators: int, cpu_of_host: Tensor, width: int) -> None:
         super().__init__()
-        self.sizes = nn.Linear(rows.sizes.shape[1], _WIDTH)
-        self.flags = nn.Embedding(rows.flags.shape[1] * FLAG_VALUES, _WIDTH)
-        self.operator = nn.Embedding(operators, 2 * _WIDTH + len(AMOUNTS))
-        self.hidden = nn.ModuleList(nn.Linear(_WIDTH, _WIDTH) for _ in range(3))
-        self.head = nn.Linear(_WIDTH, len(AMOUNTS))
-        for start in (self.flags.weight, self.operator.weight, self.head.weight):
+        cpus = nn.functional.one_hot(cpu_of_host).T.float()
+        self.to_hosts = torch.cat([cpus, _HOST_SCALE * torch.eye(len(cpu_of_host))])
+        self.parts = [width, width, len(AMOUNTS), len(self.to_hosts)]
+        self.sizes = nn.Linear(rows.sizes.shape[1], width)
+        self.flags = nn.Embedding(rows.flags.shape[1] * FLAG_VALUES, width)
+        self.operator = nn.Embedding(operators, sum(self.parts))
+        self.hidden = nn.ModuleList(nn.Linear(width, width) for _ in range(3))
+        self.head = nn.Linear(width, len(AMOUNTS))
+        self.differences, self.heads = nn.Linear(width, width // 2), nn.Linear(width // 2, len(self.to_hosts))
+        for start in (self.flags.weight, self.operator.weight, self.head.weight, self.heads.weight):
             nn.init.normal_(start, std=0.02)
 
     def forward(self, rows: Encoded) -> Tensor:
-        shift, scale, rates = self.operator(rows.operators).split([_WIDTH, _WIDTH, len(AMOUNTS)], 1)
+        shift, scale, rates, offsets = self.operator(rows.operators).split(self.parts, 1)
         one_hot = (rows.flags[:, :, None] == torch.arange(FLAG_VALUES)).flatten(1).float()
         state = self.sizes(rows.sizes) * (1 + scale) + shift + one_hot @ self.flags.weight
         for layer in self.hidden:
             state = state + layer(nn.functional.silu(state))
-        corrected: Tensor = rows.log_terms + 3 * rates + self.head(nn.functional.silu(state))
-        return rows.log_roofline + corrected.logsumexp(1) - rows.log_terms.logsumexp(1)
+        state = nn.functional.silu(state)
+        corrected = rows.log_terms + 3 * rates + self.head(state)
+        shared = rows.start + corrected.logsumexp(1) - rows.log_terms.logsumexp(1)
+        own: Tensor = self.heads(nn.functional.silu(self.differences(state))) + offsets
+        return shared[:, None] + own @ self.to_hosts  # type: ignore[no-any-return]
 
 
 def tree_features(rows: Encoded, nudge: float = 0) -> Tensor:
+    """But for the last two, which are the CPU and the host."""
     shares = rows.log_terms - rows.log_terms.logsumexp(1, keepdim=True)
     typical = rows.log_roofline - rows.log_terms.logsumexp(1) + nudge
-    of_operator = torch.stack(
-        [rows.operators.float(), typical.mul(1e3).round(), rows.log_roofline + nudge], 1
-    )
+    of_operator = torch.stack([rows.operators.float(), typical.mul(1e3).round(), rows.start + nudge], 1)
     return torch.cat([rows.sizes + nudge, rows.flags, shares + nudge, of_operator], 1)
 
 
+def on_host(features: Tensor, cpu: Tensor | int, host: Tensor | int) -> Tensor:
+    zeros = torch.zeros_like(features[:, 0])
+    return torch.cat([features, torch.stack([zeros + cpu, zeros + host], 1)], 1)
+
+
 class _Corrected(nn.Module):
-    def __init__(self, trees: ObliviousTrees) -> None:
+    def __init__(self, trees: ObliviousTrees, cpu_of_host: list[int]) -> None:
         super().__init__()
-        self.trees = trees
+        self.trees, self.cpu_of_host = trees, cpu_of_host
 
     def forward(self, rows: Encoded) -> Tensor:
-        corrected: Tensor = rows.log_roofline + self.trees(tree_features(rows))
-        return corrected
+        features = tree_features(rows)
+        each = [self.trees(on_host(features, cpu, host)) for host, cpu in enumerate(self.cpu_of_host)]
+        return rows.start[:, None] + torch.stack(each, 1)
 
 
 class Mean(nn.Module):
@@ -96,32 +121,46 @@ def quantile_loss(predicted: Tensor, labels: Tensor, quantile: float) -> Tensor:
     return 2 * (errors * torch.where(predicted > labels, 1 - quantile, quantile)).mean()
 
 
-def fit_mlp(kernels: pd.DataFrame, encoder: KernelEncoder, effort: float) -> Fit:
-    examples, steps = _Examples(kernels, encoder), round(500 + 5000 * effort)
+def fit_mlp(kernels: pd.DataFrame, encoder: KernelEncoder, cpu_of_host: Tensor, effort: float) -> Fit:
+    examples = _Examples(kernels, encoder)
+    width, steps, decay = (
+        (64, 200 + 1000 * effort, 1.0) if examples.is_calibration else (192, 4000 * effort, 0.1)
+    )
+    steps = max(round(steps), 200)
     with torch.random.fork_rng():
-        torch.manual_seed(SEED)
-        network = _Additive(examples.rows, len(encoder.operators) + 1)
-        optimiser = torch.optim.AdamW(network.parameters(), weight_decay=0.2, fused=True)
+        torch.manual_seed(SEED + len(kernels))  # so that the fit on all rows is another
+        network = _Additive(examples.rows, len(encoder.operators) + 1, cpu_of_host, width)
+        optimiser = torch.optim.AdamW(network.parameters(), weight_decay=decay, fused=True)
         schedule = torch.optim.lr_scheduler.OneCycleLR(optimiser, 4e-3, total_steps=steps, pct_start=0.1)
         for batch in torch.multinomial(examples.weights, steps * _BATCH_ROWS, True).view(steps, -1):
-            predicted = network(encoder.blurred(Encoded(*(column[batch] for column in examples.rows))))
+            predicted = network(encoder.blurred(examples.at(batch))).gather(1, examples.hosts[batch, None])
             optimiser.zero_grad()
-            quantile_loss(predicted, examples.labels[batch], _QUANTILE).backward()
+            quantile_loss(predicted[:, 0], examples.labels[batch], _QUANTILE).backward()
             nn.utils.clip_grad_norm_(network.parameters(), 1)
             optimiser.step()
             schedule.step()
-    return Fit("mlp", "min_ms", network.eval(), {"steps": steps, "width": _WIDTH})
+    return Fit("mlp", "min_ms", network.eval(), {"steps": steps, "width": width})
 
 
-def fit_trees(kernels: pd.DataFrame, encoder: KernelEncoder, effort: float) -> Fit:
+def fit_trees(kernels: pd.DataFrame, encoder: KernelEncoder, cpu_of_host: Tensor, effort: float) -> Fit:
     examples = _Examples(kernels, encoder)
+    depth, trees, rate = (6, 200 * effort, 0.05) if examples.is_calibration else (8, 400 * effort, 0.2)
     parameters = {
-        "iterations": round(60 + 700 * effort),
-        "depth": 8,
-        "learning_rate": 0.15,
+        "iterations": round(60 + trees),
+        "depth": depth,
+        "learning_rate": rate,
         "border_count": 128,
         "rsm": 0.3,
     }
-    features, residuals = tree_features(examples.rows), examples.labels - examples.rows.log_roofline
-    model = fit_catboost(features.numpy(), residuals.numpy(), examples.weights.numpy(), parameters)
-    return Fit("catboost", "min_ms", _Corrected(ObliviousTrees(model)), parameters)
+    # Most rows are short kernels, which weigh little. A share of those stands for the rest.
+    odds = (examples.weights * _MOST_TREE_ROWS / examples.weights.sum()).clamp(max=1)
+    kept = torch.rand(len(odds), generator=torch.Generator().manual_seed(SEED)) < odds
+    rows, hosts = examples.at(kept), examples.hosts[kept]
+    features, residuals = (
+        on_host(tree_features(rows), cpu_of_host[hosts], hosts),
+        examples.labels[kept] - rows.start,
+    )
+    model = fit_catboost(
+        features.numpy(), residuals.numpy(), (examples.weights / odds)[kept].numpy(), parameters
+    )
+    return Fit("catboost", "min_ms", _Corrected(ObliviousTrees(model), cpu_of_host.tolist()), parameters)

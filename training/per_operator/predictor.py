@@ -1,6 +1,5 @@
 """The winners and their intervals, as one module from a model's kernel rows."""
 
-import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 
@@ -10,95 +9,116 @@ import torch
 from torch import Tensor, nn
 
 from onnx_eta.columns import ESTIMATES, TARGETS
+from onnx_eta.inference.per_operator.adapting.overheads import SHORT_US, Overheads, amounts_of, fit_overheads
+from onnx_eta.inference.per_operator.adapting.pretrained_file import Adaptation
 from onnx_eta.training.per_operator.encoding import Encoded, KernelEncoder, Raw
 from onnx_eta.training.per_operator.kernel_models import Fit
 from onnx_eta.training.per_operator.table import OperatorTable
-from onnx_eta.training.per_operator.whole_models import RATIOS, Overheads, fit_overheads, ratio_features
-
-INPUTS = ["kernels", "operators", "runs", "setting"]
-OUTPUTS = [*ESTIMATES, "kernel_ms", "kernel_excess"]
+from onnx_eta.training.per_operator.whole_models import RATIOS, ratio_features
 
 _SHORTEST_US = 0.15
+_BATCH_ROWS = 4096
+_SETTING = ["threads", "edges", "entries"]
 
 
 @dataclass(frozen=True)
 class Parts:
     encoder: KernelEncoder
-    overheads: Overheads = field(default_factory=Overheads)
+    cpus: Mapping[str, Adaptation]
     fits: Mapping[str, Fit] = field(default_factory=dict)
     """By target. One that has none is taken to equal what it is a ratio to."""
-    reaches: Mapping[str, tuple[float, float]] = field(default_factory=dict)
-    """How far each interval goes down and up, in log time."""
 
     def with_fit(self, fit: Fit, table: OperatorTable) -> "Parts":
         """The overheads belong to the candidate for kernels, and make up for any bias that it has."""
-        overheads = self.overheads
-        if fit.target == "min_ms":
-            timed = table.own.timed_whole
-            with torch.no_grad():
-                rows = self.encoder(self.encoder.raw(timed.kernels.assign(busy=False)))
-                overheads = fit_overheads(timed, _traced_us(fit.module, rows).numpy())
-        return replace(self, overheads=overheads, fits={**self.fits, fit.target: fit})
+        parts = replace(self, fits={**self.fits, fit.target: fit})
+        if fit.target != "min_ms":
+            return parts
+        sums = KernelSums(parts)
+        fitted = {cpu: sums.overheads_of(timed, cpu) for cpu, timed in table.timed_whole.by_cpu.items()}
+        cpus = {
+            cpu: each._replace(overheads=fitted.get(cpu, each.overheads)) for cpu, each in self.cpus.items()
+        }
+        return replace(parts, cpus=cpus)
 
 
-def _traced_us(candidate: nn.Module, rows: Encoded) -> Tensor:
-    return torch.where(rows.operators > 0, candidate(rows), rows.log_roofline).exp()
+class KernelSums(nn.Module):
+    """`overheads` and `reaches` are those of an `Adaptation`, as tensors."""
 
-
-class CalibratedPredictor(nn.Module):
     def __init__(self, parts: Parts) -> None:
         super().__init__()
-        self.encoder, self.overheads, self.reaches = parts.encoder, parts.overheads, parts.reaches
+        self.encoder, self.cpus = parts.encoder, parts.cpus
         self.models = nn.ModuleDict({target: fit.module for target, fit in parts.fits.items()})
 
-    def forward(
-        self, kernels: Tensor, operators: Tensor, runs: Tensor, setting: Tensor
-    ) -> tuple[Tensor, ...]:
-        """`setting` has the threads, the model's inputs and outputs, and how often a subgraph is entered."""
-        threads, edges, entries = setting.split(1)
-        zeros = torch.zeros_like(runs)
-        kernel_ms, excess = self._on_a_typical_host(Raw(kernels, operators, threads + zeros, zeros, zeros))
-        sums = (kernel_ms * runs).sum(0, keepdim=True), runs.sum(0, keepdim=True)
-        estimates = self.estimates(*sums, threads, edges, entries)
-        return *(estimates[name] for name in ESTIMATES), kernel_ms * runs, excess
+    def inputs_of(self, cpu: str, basis_columns: int = 0) -> dict[str, Tensor]:
+        return {name: torch.tensor(each) for name, each in self.cpus[cpu].inputs(basis_columns).items()}
 
-    def _on_a_typical_host(self, raw: Raw) -> tuple[Tensor, Tensor]:
-        """The geometric mean of those that were recorded."""
-        hosts = [raw._replace(source=raw.source * 0 + source) for source in range(self.encoder.own_sources)]
-        kernel_ms, excess = self._kernels(Raw(*map(torch.cat, zip(*hosts, strict=True))))
-        return kernel_ms.view(len(hosts), -1).log().mean(0).exp(), excess.view(len(hosts), -1)[0]
+    def by_host(self, rows: Encoded) -> Tensor:
+        """The log of each kernel's microseconds in the profiler."""
+        is_learnt = self.encoder.is_learnt[rows.operators]
+        return torch.where(is_learnt[:, None], self.models["min_ms"](rows), rows.start[:, None])
 
-    def _kernels(self, raw: Raw) -> tuple[Tensor, Tensor]:
-        rows = self.encoder(raw)
-        traced = _traced_us(self.models["min_ms"], rows)
-        scale = torch.where(raw.threads > 1, self.overheads.scale_in_a_pool, self.overheads.scale)
-        microseconds = (scale * traced - self.overheads.profiler).clamp(min=_SHORTEST_US)
-        return microseconds / 1e3, self.encoder.excess(rows)
+    def kernel_ms(self, log_us: Tensor, threads: Tensor, overheads: Tensor) -> Tensor:
+        scale, scale_in_a_pool, scale_if_short, profiler = overheads[:4].split(1)
+        short = log_us.exp().clamp(max=SHORT_US)
+        long = (log_us.exp() - short) * torch.where(threads > 1, scale_in_a_pool, scale)
+        return torch.clamp(long + scale_if_short * short - profiler, min=_SHORTEST_US) / 1e3
 
     def estimates(
-        self, kernel_ms: Tensor, runs: Tensor, threads: Tensor, edges: Tensor, entries: Tensor
+        self, kernel_ms: Tensor, runs: Tensor, setting: Tensor, overheads: Tensor, reaches: Tensor
     ) -> dict[str, Tensor]:
-        overhead = self.overheads.call + self.overheads.edge * edges + self.overheads.entry * entries
-        estimates = {"min_ms": kernel_ms + overhead / 1e3}
+        """For networks, from the sums over their kernels. `setting` has a column for each network."""
+        (threads, edges, entries), (call, edge, entry) = setting.unbind(), overheads[4:].split(1)
+        estimates = {"min_ms": kernel_ms + (call + edge * edges + entry * entries) / 1e3}
         features = ratio_features(estimates["min_ms"], runs, threads)
         for target, (base, least, most) in RATIOS.items():
             ratio = self.models[target](features).clamp(least, most).exp() if target in self.models else 1
             estimates[target] = estimates[base] * ratio
-        for target in TARGETS:
-            down, up = self.reaches.get(target, (0, 0))
-            estimates[f"low_{target}"] = estimates[target] / math.exp(down)
-            estimates[f"high_{target}"] = estimates[target] * math.exp(up)
+        for target, (down, up) in zip(TARGETS, reaches.exp().unbind(), strict=True):
+            estimates[f"low_{target}"], estimates[f"high_{target}"] = (
+                estimates[target] / down,
+                estimates[target] * up,
+            )
         return estimates
 
+    def outputs(
+        self, rows: Encoded, log_us: Tensor, runs: Tensor, setting: Tensor, overheads: Tensor, reaches: Tensor
+    ) -> dict[str, Tensor]:
+        """For one network. `setting` has the threads, its edges, and its entries to subgraphs."""
+        kernel_ms = self.kernel_ms(log_us, setting[:1], overheads) * runs
+        sums = kernel_ms.sum(0, keepdim=True), runs.sum(0, keepdim=True)
+        estimates = self.estimates(*sums, setting[:, None], overheads, reaches)
+        ordered = {name: estimates[name] for name in ESTIMATES}
+        return ordered | {"kernel_ms": kernel_ms, "kernel_excess": self.encoder.excess(rows)}
+
+    @torch.no_grad()
+    def log_us(self, kernels: pd.DataFrame, cpu: str) -> Tensor:
+        """On a typical host with that CPU, while it is quiet."""
+        raw, hosts = self.encoder.raw(kernels.assign(busy=False)), self.inputs_of(cpu)["hosts"]
+        batches = zip(*(column.split(_BATCH_ROWS) for column in raw if column is not None), strict=True)
+        return torch.cat([self.by_host(self.encoder(Raw(*batch))) @ hosts for batch in batches])
+
+    def overheads_of(self, timed: OperatorTable, cpu: str) -> Overheads:
+        kernels = timed.kernels.assign(us=self.log_us(timed.kernels, cpu).exp().double().numpy())
+        networks = timed.networks.loc[kernels["network"].unique()]
+        amounts = [
+            amounts_of(own["us"].to_numpy(), own["runs"].to_numpy(float), *setting)
+            for (_, own), setting in zip(
+                kernels.groupby("network", sort=False), networks[_SETTING].values, strict=True
+            )
+        ]
+        return fit_overheads(amounts, networks["min_ms"], Overheads())
+
+    @torch.no_grad()
     def of_table(self, table: OperatorTable) -> pd.DataFrame:
-        """The `ESTIMATES` of each network, for a typical host while it is quiet."""
-        with torch.no_grad():
-            raw = self.encoder.raw(table.kernels.assign(busy=False))
-            batches = zip(*(column.split(4096) for column in raw), strict=True)
-            kernel_ms = torch.cat([self._on_a_typical_host(Raw(*batch))[0] for batch in batches])
-            columns = [table.totals(kernel_ms.numpy()), table.totals(1)]
-            columns += [table.networks[name].to_numpy() for name in ("threads", "edges", "entries")]
-            estimates = self.estimates(*(torch.tensor(np.asarray(each, np.float32)) for each in columns))
-        return pd.DataFrame(
-            {name: values.double().numpy() for name, values in estimates.items()}, table.networks.index
-        )
+        """The `ESTIMATES` of each network."""
+        parts = []
+        for cpu, own in table.by_cpu.items():
+            inputs, threads = self.inputs_of(cpu), torch.tensor(own.kernels["threads"].to_numpy("f"))
+            kernel_ms = self.kernel_ms(self.log_us(own.kernels, cpu), threads, inputs["overheads"])
+            columns = own.totals(kernel_ms.numpy()), own.totals(1), own.networks[_SETTING].to_numpy().T
+            sums, runs, settings = (torch.tensor(np.asarray(each, np.float32)) for each in columns)
+            estimates = self.estimates(sums, runs, settings, inputs["overheads"], inputs["reaches"])
+            parts.append(
+                pd.DataFrame({k: v.double().numpy() for k, v in estimates.items()}, own.networks.index)
+            )
+        return pd.concat(parts).reindex(table.networks.index)

@@ -6,12 +6,15 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
+import torch
 
 from onnx_eta.errors import OnnxEtaError
+from onnx_eta.inference.per_operator.adapting.pretrained_file import Adaptation
 from onnx_eta.training.common.trials import Trial
+from onnx_eta.training.per_operator import starting
 from onnx_eta.training.per_operator.encoding import KernelEncoder
 from onnx_eta.training.per_operator.kernel_models import Fit, Mean, fit_mlp, fit_trees
-from onnx_eta.training.per_operator.predictor import CalibratedPredictor, Parts
+from onnx_eta.training.per_operator.predictor import KernelSums, Parts
 from onnx_eta.training.per_operator.table import OperatorTable
 from onnx_eta.training.per_operator.whole_models import RATIOS, fit_ratio_mlp, fit_ratio_trees
 
@@ -47,8 +50,19 @@ def try_for_kernels(name: str, table: OperatorTable, effort: float) -> NetworkTr
             "Too few networks were timed to validate on. Calibrate again, with a larger --budget."
         )
     log.info("Fitting %s on %s timings of operators", name, f"{len(train.kernels):,}")
-    encoder = KernelEncoder(train.kernels.dropna())
-    return _validate(FOR_KERNELS[name](train.kernels, encoder, effort), Parts(encoder), train, validation)
+    encoder = KernelEncoder(train.kernels.dropna(), starting.operators_of(table))
+    fit = FOR_KERNELS[name](train.kernels, encoder, _cpu_of_host(table), effort)
+    return _validate(fit, Parts(encoder, _typical_hosts(table)), train, validation)
+
+
+def _cpu_of_host(table: OperatorTable) -> torch.Tensor:
+    return torch.tensor(table.networks.groupby("source")["cpu"].first().factorize()[0])
+
+
+def _typical_hosts(table: OperatorTable) -> dict[str, Adaptation]:
+    """A CPU is a mean of its recorded hosts, in which each counts by what it timed while it was quiet."""
+    quiet = table.networks.pivot_table("traced_quietly", "source", "cpu", "sum").add(1).fillna(0)
+    return {str(cpu): Adaptation((counts / counts.sum()).tolist()) for cpu, counts in quiet.items()}
 
 
 def try_for_ratio(name: str, target: str, table: OperatorTable, earlier: Parts) -> NetworkTrial:
@@ -58,17 +72,22 @@ def try_for_ratio(name: str, target: str, table: OperatorTable, earlier: Parts) 
 
 def _validate(fit: Fit, earlier: Parts, train: OperatorTable, validation: OperatorTable) -> NetworkTrial:
     parts = earlier.with_fit(fit, train)
-    predicted = CalibratedPredictor(parts).of_table(validation)[fit.target]
+    predicted = KernelSums(parts).of_table(validation)[fit.target]
     measured = validation.networks[fit.target].clip(lower=1e-6)
-    # The noise of a short timing on a busy host is no error of the predictor's.
-    steady = validation.is_steady | (validation.is_steady.sum() < _FEWEST_VALIDATED)
-    reaches = {**parts.reaches, fit.target: interval_reaches(predicted[steady], measured[steady])}
+    cpus = {}
+    for cpu, adaptation in parts.cpus.items():
+        # The noise of a short timing on a busy host is no error of the predictor's.
+        is_own = validation.networks["cpu"] == cpu
+        choices = is_own & validation.is_steady, is_own
+        chosen = next((each for each in choices if each.sum() >= _FEWEST_VALIDATED), measured.notna())
+        reach = interval_reaches(predicted[chosen], measured[chosen])
+        cpus[cpu] = adaptation._replace(reaches={**adaptation.reaches, fit.target: reach})
     return NetworkTrial(
         fit,
         {"unseen": predicted.to_numpy()},
         {"unseen": measured.to_numpy()},
         validation.networks.index,
-        replace(parts, reaches=reaches),
+        replace(parts, cpus=cpus),
     )
 
 
@@ -85,7 +104,7 @@ def refit(table: OperatorTable, validated: Parts, effort: float) -> Parts:
     """For kernels, the mean of the validated fit and a new one, since two fits err differently."""
     log.info("Fitting the winners on all %s timings", f"{len(table.kernels):,}")
     first = validated.fits["min_ms"]
-    second = FOR_KERNELS[first.name](table.kernels, validated.encoder, effort)
+    second = FOR_KERNELS[first.name](table.kernels, validated.encoder, _cpu_of_host(table), effort)
     parts = validated.with_fit(replace(second, module=Mean(first.module, second.module)), table)
     for target in RATIOS:
         parts = parts.with_fit(FOR_RATIOS[validated.fits[target].name](target, table), table)

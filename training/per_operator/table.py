@@ -1,7 +1,7 @@
 """The operator table: a row for each kernel that was timed, and one for each network that they were in."""
 
 import hashlib
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import numpy.typing as npt
@@ -11,12 +11,12 @@ from onnx_eta.errors import InputError
 from onnx_eta.features.per_operator.kernel_rows import KERNEL_COLUMNS, kernel_operators, kernel_rows
 from onnx_eta.features.per_operator.kernels import Kernel
 from onnx_eta.features.per_operator.timing_form import in_present_form
+from onnx_eta.inference.per_operator.adapting.fingerprint_kernels import NEVER_SHARED_US
 
 _BUSY_BEYOND = 1.25  # times the best pace
 _CONFIRMED_WITHIN = 1.03
 _VALIDATED_ONE_IN = 10
 _FEWEST_NETWORKS = 12
-_NEVER_SHARED_US = 5
 _LISTS = ["kernels", "runs", "traced_us"]
 
 
@@ -26,14 +26,15 @@ class OperatorTable:
     """The `KERNEL_COLUMNS`, `network`, `operator`, `threads`, `runs`, `traced_us`, and its circumstances."""
     networks: pd.DataFrame
     """One for each thread count. Some were timed as a whole too, and have the four targets."""
+    start: bytes | None = None
+    """In a calibration, the pretrained predictor's file, fitted to these timings."""
 
     @classmethod
-    def of(cls, stored: pd.DataFrame, *borrowed: pd.DataFrame) -> "OperatorTable":
+    def of(cls, stored: pd.DataFrame) -> "OperatorTable":
         """Of the runs with the ONNX Runtime version that was measured last.
 
-        Each of `borrowed` has another CPU's, from which the candidates learn shapes and operators that
-        `stored` lacks. Each of the bank's recordings is a `source` of its own, since two hosts with one CPU
-        differ too. Those of `stored` come first.
+        The bank's rows name their `recording`, and so their `cpu`. Each recording is a `source` of its own,
+        since two hosts with one CPU differ too.
         """
         if stored.empty or stored["name"].nunique() < _FEWEST_NETWORKS:
             raise InputError(
@@ -41,15 +42,15 @@ class OperatorTable:
             )
         version = stored["onnxruntime"].iloc[-1]
         stored = pd.DataFrame(
-            {"recording": "", **in_present_form(row), "borrowed": place > 0}  # type: ignore[arg-type]
-            for place, rows in enumerate((stored, *borrowed))
-            for row in rows.to_dict("records")
+            {"recording": "", **in_present_form(row)}  # type: ignore[arg-type]
+            for row in stored.to_dict("records")
             if row["onnxruntime"] == version
         )
         quiet_pace = _BUSY_BEYOND * stored.groupby("recording")["traced_pace"].transform(
             "quantile", 0.02, "lower"
         )
         stored = stored.assign(
+            cpu=stored["recording"].str.partition("/")[0],
             source=stored["recording"].factorize()[0],
             traced_quietly=stored["traced_pace"] <= quiet_pace,
             timed_quietly=stored["whole_pace"] <= quiet_pace,
@@ -57,8 +58,9 @@ class OperatorTable:
         return cls(_kernels_of(stored), stored.drop(columns="traced_us"))
 
     @property
-    def own(self) -> "OperatorTable":
-        return self.only(~self.networks["borrowed"])
+    def by_cpu(self) -> dict[str, "OperatorTable"]:
+        """A calibration has one, without a name."""
+        return {cpu: self.only(self.networks["cpu"] == cpu) for cpu in self.networks["cpu"].unique()}
 
     @property
     def digest(self) -> str:
@@ -83,12 +85,14 @@ class OperatorTable:
 
     def only(self, chosen: "pd.Series[bool]") -> "OperatorTable":
         networks = self.networks[chosen]
-        return OperatorTable(self.kernels[self.kernels["network"].isin(networks.index)], networks)
+        return replace(
+            self, kernels=self.kernels[self.kernels["network"].isin(networks.index)], networks=networks
+        )
 
     def split(self) -> tuple["OperatorTable", "OperatorTable"]:
         """For training and for validation. A network's number decides, so it stays on its side."""
         held_out = self.networks["index"] % _VALIDATED_ONE_IN == 0
-        return self.only(~held_out), self.only(held_out).own.timed_whole
+        return self.only(~held_out), self.only(held_out).timed_whole
 
     def feeds(
         self, network: int, features_version: int
@@ -118,7 +122,7 @@ def _kernels_of(stored: pd.DataFrame) -> pd.DataFrame:
         operator=[op for operators, _ in parts for op in operators],
         threads=of_network["threads"],
         source=of_network["source"],
-        borrowed=of_network["borrowed"],
+        cpu=of_network["cpu"],
         busy=~of_network["traced_quietly"],
         **{column: np.concatenate(stored[column].tolist()) for column in ("runs", "traced_us")},
     )
@@ -135,7 +139,7 @@ def _with_one_overhead(kernels: pd.DataFrame, names: "pd.Series[str]") -> "pd.Se
     traced = kernels["traced_us"]
     alone = pd.Series(traced.to_numpy(), keys)[kernels["threads"].to_numpy() == 1].groupby(level=[0, 1]).min()
     reference = pd.Series(alone.reindex(keys).to_numpy(), kernels.index)
-    is_short = reference <= _NEVER_SHARED_US
+    is_short = reference <= NEVER_SHARED_US
     pools = [kernels["source"], kernels["threads"]]
     extra = (traced - reference).where(is_short).groupby(pools).transform("median").fillna(0)
     return (traced - extra).clip(lower=1).mask(is_short, reference)

@@ -1,12 +1,9 @@
-"""From a network's kernels to its targets: the overheads, and how the others relate to `min_ms`."""
+"""How a network's other targets relate to `min_ms`."""
 
 from graphlib import TopologicalSorter
-from typing import NamedTuple
 
 import numpy as np
-import numpy.typing as npt
 import torch
-from scipy.optimize import least_squares
 from torch import Tensor, nn
 
 from onnx_eta import targets
@@ -23,44 +20,6 @@ RATIOS = {name: (_BASES[name], _TRANSFORMS[name].least, _TRANSFORMS[name].most) 
 
 _QUIET_QUANTILE = 0.35
 _LONGEST_MS = 15  # a longer network runs so few times in a round that its average is nearly its minimum
-_FIRMNESS = np.array([1, 1, 0.05, 0.02, 0.02, 0.02])  # of each default overhead, against one network's error
-
-
-class Overheads(NamedTuple):
-    """In microseconds, but for the first two. The defaults hold where there are too few timings to tell."""
-
-    scale: float = 1.0
-    """A network's fastest run over the sum of what the candidate gives its kernels."""
-    scale_in_a_pool: float = 1.0
-    profiler: float = 2.2
-    """What the profiler adds to each kernel."""
-    call: float = 3.0
-    edge: float = 1.0
-    entry: float = 1.0
-
-
-def fit_overheads(timed: OperatorTable, kernel_us: npt.ArrayLike) -> Overheads:
-    """From networks that were timed whole, and a candidate's time for each of their kernels."""
-    networks, traced = timed.networks, timed.totals(kernel_us)
-    alone = networks["threads"] == 1
-    amounts = np.column_stack(
-        [
-            traced * alone,
-            traced * ~alone,
-            -timed.totals(1),
-            np.ones(len(traced)),
-            networks["edges"],
-            networks["entries"],
-        ]
-    )
-    shares, usual = amounts / (1e3 * networks[["min_ms"]].to_numpy()), np.array(Overheads())
-
-    def errors(overheads: npt.NDArray[np.float64]) -> npt.NDArray[np.float64]:
-        return np.concatenate([shares @ overheads - 1, _FIRMNESS * (overheads / usual - 1)])
-
-    return Overheads(
-        *map(float, least_squares(errors, usual, bounds=(0, np.inf), loss="soft_l1", f_scale=0.05).x)
-    )
 
 
 def ratio_features(min_ms: Tensor, kernel_runs: Tensor, threads: Tensor) -> Tensor:

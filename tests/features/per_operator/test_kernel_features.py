@@ -117,3 +117,31 @@ def test_an_einsum_is_its_transposes_and_products(tmp_path, equation, shapes, tr
     plan = plan_of(call.kernel)
     assert [each.elements for each in plan.transposes] == transposed
     assert [tuple(each[:4]) for each in plan.products] == products
+
+
+def feature(of, name, version=4):
+    return kernel_rows([of], version)[0, kernel_columns(version).index(name)]
+
+
+def test_a_part_of_a_panel_counts_whole_but_not_for_a_predictor_of_version_3():
+    product = kernel("MatMul", [tensor(4, 8), tensor(8, 17)], [tensor(4, 17)], 4 * 8 * 17)
+    assert [feature(product, "macs", version) for version in (3, 4)] == [4 * 8 * 17, 4 * 8 * 32]
+
+
+def test_a_plain_convolution_of_few_positions_reads_its_filters_for_each_image():
+    inputs = [tensor(5, 8, 6), tensor(32, 8, 3, constant=True)]
+    plain, blocked = (
+        kernel(op, inputs, [tensor(5, 32, 4)], 5 * 32 * 4 * 24)
+        for op in ("Conv", "com.microsoft.nchwc::Conv")
+    )
+    assert feature(plain, "read_bytes") - feature(plain, "read_bytes", 3) == 4 * (32 * 8 * 3 * 4)
+    assert (feature(plain, "macs"), feature(plain, "form")) == (5 * 32 * 16 * 24, 2)
+    assert (kernel_rows([blocked], 4) == kernel_rows([blocked], 3)).all()
+
+
+def test_a_scale_for_each_channel_splits_a_conversion_into_runs():
+    def runs(scale, axis):
+        inputs = [tensor(2, 8, 5, dtype=TensorProto.INT8), tensor(*scale, constant=True)]
+        return feature(kernel("DequantizeLinear", inputs, [tensor(2, 8, 5)], axis=axis), "runs_of_elements")
+
+    assert [runs((), 1), runs((8,), 1), runs((5,), 2)] == [1, 16, 80]

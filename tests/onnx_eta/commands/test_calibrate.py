@@ -16,12 +16,13 @@ import numpy as np
 import onnx
 import pandas as pd
 import pytest
-from command_line import BIN, eventually, without_the_extra
+from command_line import BIN, ROOT, eventually, without_the_extra
 from command_line import onnx_eta as command
 from graphs import RARE, RESNET, TINY, save_model
 
 import onnx_eta
-from onnx_eta.collection.calibration import calibrating
+from onnx_eta.collection.bank import Bank
+from onnx_eta.collection.calibration import calibrating, fingerprinting
 from onnx_eta.collection.store.operator_runs import OperatorRuns
 from onnx_eta.collection.timing import kernel_bench
 from onnx_eta.collection.timing.host import disturbances
@@ -30,11 +31,12 @@ from onnx_eta.features.per_operator.kernel_rows import KERNEL_COLUMNS
 from onnx_eta.hardware.machines import local_profile
 from onnx_eta.hardware.quotas import usable_cores
 from onnx_eta.home import Home
+from onnx_eta.inference.per_operator.adapting.pretrained_file import pretrained_file
 from onnx_eta.orchestration.assets.calibration import CALIBRATED
 from onnx_eta.orchestration.assets.release.promoting import verdict_asset
 from onnx_eta.orchestration.resources import Results
 from onnx_eta.registry.backend.connection import connect, logging_to
-from onnx_eta.training.per_operator import selection
+from onnx_eta.training.per_operator import selection, starting
 from onnx_eta.training.per_operator.table import OperatorTable
 
 
@@ -164,6 +166,7 @@ def test_a_loop_costs_its_trips(calibrated, tmp_path):
     ("flags", "message"),
     [
         (["--budget", "0"], "more than 0 minutes"),
+        (["--quick", "--budget", "1"], "takes no --budget"),
         (["--threads", "9999"], "may use"),
         (["--like", "no.onnx"], "does not exist"),
     ],
@@ -173,10 +176,34 @@ def test_bad_input_is_refused_before_anything_is_measured(home, flags, message):
     assert not home.root.exists()
 
 
+def test_it_begins_with_the_fingerprint_and_validates_on_networks_that_the_bank_lacks(calibrated):
+    stored = store_of(calibrated).read(["name", "index"]).query("index >= 0")
+    is_fingerprint = stored["name"].isin(fingerprinting.NETWORKS)
+    assert is_fingerprint.iloc[0]
+    assert stored["index"][~is_fingerprint].min() > max(
+        row["index"] for row in Bank(ROOT / "bank").timings("zen3")
+    )
+    assert (stored["index"][is_fingerprint] % 10).all()
+
+
+@pytest.mark.alone
+def test_without_the_extra_it_takes_a_fingerprint_and_says_what_the_full_one_adds(home, tmp_path):
+    done = without_the_extra("calibrate", "--json")
+    assert done.returncode == 0, done.stderr
+    assert json.loads(done.stdout)["in_use"]
+    assert "The full one takes 15 minutes" in done.stderr
+    (found,) = json.loads(without_the_extra("predict", RESNET, "--threads", "1", "--json").stdout)
+    assert (found["method"], found["predictor"]["name"]) == ("calibrated", "onnx-eta-fingerprint")
+    assert without_the_extra("machine", "export", tmp_path / "host.json").returncode == 0
+    assert (tmp_path / "host.json").stat().st_size < 16_000
+    assert [each.name for each in home.root.iterdir()] == ["machines"]
+
+
 def test_a_predictor_that_fails_its_validation_is_refused(calibrated):
     stored = store_of(calibrated).read()
     held_out = stored["index"] % 10 == 0
     table = OperatorTable.of(stored.assign(min_ms=stored["min_ms"] * (1 + 4 * held_out)))
+    table = starting.with_start(table, pretrained_file().for_cpu("zen3"))
     for name in selection.FOR_KERNELS:
         with pytest.raises(onnx_eta.OnnxEtaError, match="not promoted"):
             selection.require_valid(selection.try_for_kernels(name, table, 0))

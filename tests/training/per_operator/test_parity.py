@@ -8,19 +8,24 @@ import torch
 from command_line import ROOT
 
 from onnx_eta.collection.bank import Bank
+from onnx_eta.inference.per_operator.adapting.pretrained_file import pretrained_file
 from onnx_eta.training.common.export import parity_fault
 from onnx_eta.training.common.trees import ObliviousTrees, fit_catboost, near_a_border
-from onnx_eta.training.per_operator import selection
+from onnx_eta.training.per_operator import selection, starting
 from onnx_eta.training.per_operator.export import export, parity
-from onnx_eta.training.per_operator.predictor import CalibratedPredictor
 from onnx_eta.training.per_operator.table import OperatorTable
 from onnx_eta.training.per_operator.whole_models import RATIOS
 
 
-@pytest.fixture(scope="module")
-def table():
+@pytest.fixture(scope="module", params=["pretrained", "calibrated"])
+def table(request):
     timings = pd.DataFrame(Bank(ROOT / "bank").timings("icelake"))
-    return OperatorTable.of(timings[(timings["threads"] == 1) & (timings["runs"].map(len) < 20)].head(150))
+    table = OperatorTable.of(timings[(timings["threads"] == 1) & (timings["runs"].map(len) < 20)].head(150))
+    return (
+        starting.with_start(table, pretrained_file().for_cpu("zen4"))
+        if request.param == "calibrated"
+        else table
+    )
 
 
 @pytest.fixture(scope="module")
@@ -28,12 +33,12 @@ def predictor(table):
     trial = selection.try_for_kernels("catboost", table, effort=0)
     for target in RATIOS:
         trial = selection.try_for_ratio("catboost", target, table, trial.parts)
-    return CalibratedPredictor(trial.parts)
+    return trial.parts
 
 
 @pytest.fixture(scope="module")
-def model(predictor):
-    return export(predictor, {})
+def model(predictor, table):
+    return export(predictor, table.start, {})
 
 
 def wrong_for_one_network(model, output, table):

@@ -1,0 +1,63 @@
+"""A machine's fingerprint: the raw times of the kernels of a small, fixed set of generated networks."""
+
+import re
+import zlib
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from datetime import datetime
+from typing import NamedTuple
+
+FEWEST_NETWORKS = 12
+
+_MOST_LINES = 1000
+_LINE = re.compile(r"\w+_\d+ [1-9]\d{0,3} [0-9a-f]{4}( \d{1,9}){2,500}", re.ASCII)
+
+
+class NetworkTiming(NamedTuple):
+    network: str
+    threads: int
+    digest: str
+    """Of its kernels' operators, in their order."""
+    min_ms: float | None
+    """If it was timed whole too."""
+    kernel_us: Sequence[float]
+
+    @property
+    def family(self) -> str:
+        return self.network.rpartition("_")[0]
+
+    @property
+    def line(self) -> str:
+        """Its fields in their order, with all times in microseconds, and 0 for a whole time that it lacks."""
+        times = (round(us) for us in (1e3 * (self.min_ms or 0), *self.kernel_us))
+        return " ".join(map(str, [self.network, self.threads, self.digest, *times]))
+
+    @classmethod
+    def read(cls, line: str) -> "NetworkTiming":
+        network, threads, digest, whole_us, *kernel_us = line.split()
+        return cls(network, int(threads), digest, int(whole_us) / 1e3 or None, list(map(float, kernel_us)))
+
+
+@dataclass(frozen=True)
+class Fingerprint:
+    taken: datetime
+    onnxruntime: str
+    lines: list[str]
+    """One for each network and thread count."""
+
+    def __post_init__(self) -> None:
+        if len(self.lines) > _MOST_LINES:
+            raise ValueError(f"its fingerprint has over {_MOST_LINES:,} lines")
+        for line in self.lines:
+            if not _LINE.fullmatch(line):
+                raise ValueError(f"a line of its fingerprint can't be {line!r:.40}")
+        if len({each.network for each in self.timings}) < FEWEST_NETWORKS:
+            raise ValueError(f"its fingerprint has fewer than {FEWEST_NETWORKS} networks")
+
+    @property
+    def timings(self) -> list[NetworkTiming]:
+        return list(map(NetworkTiming.read, self.lines))
+
+
+def digest_of(operators: Iterable[str]) -> str:
+    return f"{zlib.crc32(' '.join(operators).encode()) & 0xFFFF:04x}"

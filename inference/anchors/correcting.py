@@ -1,0 +1,137 @@
+"""Correct an answer by how far the predictor misses the nearest measurement of the same model.
+
+The miss is found anew each time, so it stays right after a calibration or an upgrade.
+"""
+
+import math
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from functools import cache
+from typing import NamedTuple
+
+import onnxruntime
+
+from onnx_eta.columns import TARGETS
+from onnx_eta.errors import InputError
+from onnx_eta.features.graph.shapes.bindings import Bindings
+from onnx_eta.features.inspection.analysis import Inspection
+from onnx_eta.hardware.cpus.microarchitectures import MICROARCHITECTURES
+from onnx_eta.hardware.machines import Machine, find_machine
+from onnx_eta.hardware.profile_store import LOCAL
+from onnx_eta.inference.anchors.store import Anchor
+from onnx_eta.inference.choosing import choose
+from onnx_eta.inference.per_operator.predictor import PerOperatorPredictor
+from onnx_eta.inference.predictor import Answer, Predictor, Setting
+from onnx_eta.inference.results.breakdown import scaled
+from onnx_eta.inference.sized_model import SizedModel
+
+# In log time: how much of a miss is particular to its setting. One that is no larger counts half, or less.
+_FOR_ANOTHER_SIZE, _FOR_EACH_DOUBLING, _FOR_OTHER_THREADS, _FOR_ANOTHER_MACHINE = 0.03, 0.02, 0.07, 0.2
+_ON_ANOTHER_MACHINE = 0.6  # of even a large miss, whose cause may be the CPU's
+_REPEATS_WITHIN = {"min_ms": (1.1, 1.15), "average_ms": (1.2, 1.35)}  # down and up
+
+
+class Miss(NamedTuple):
+    anchor: Anchor
+    log_ratios: dict[str, float]
+    """Measured over predicted."""
+    doubt: float
+    """How much of that may not hold for the setting that is asked for."""
+    is_elsewhere: bool
+
+
+class Corrector:
+    """For one file."""
+
+    def __init__(self, anchors: Sequence[Anchor], sized: Callable[[Bindings], SizedModel]) -> None:
+        self._anchors, self._models = [], dict[str, SizedModel]()
+        for anchor in (each for each in anchors if each.onnxruntime == onnxruntime.__version__):
+            with suppress(InputError):
+                model = sized(Bindings(anchor.shapes, values=anchor.values))
+                if model.analysis.inspection.macs is not None:  # or the data decided what was measured
+                    self._anchors.append(anchor)
+                    self._models[anchor.id] = model
+        self._where_measured = cache(_where_measured)
+
+    def corrected(self, model: SizedModel, setting: Setting, predictor: Predictor, answer: Answer) -> Answer:
+        def doubt(anchor: Anchor) -> float:
+            return _doubt(anchor, self._models[anchor.id], model, setting)
+
+        for anchor in sorted((each for each in self._anchors if each.variant == setting.variant), key=doubt):
+            if miss := self._miss(anchor, setting.machine, predictor, doubt(anchor)):
+                return _moved(answer, miss)
+        return answer
+
+    def _miss(self, anchor: Anchor, host: Machine, predictor: Predictor, doubt: float) -> Miss | None:
+        if is_elsewhere := host.kind != anchor.machine_kind:
+            # The catalog's misses on another CPU say nothing of the model.
+            found = self._where_measured(anchor.machine_kind, anchor.microarchitecture)
+            if not found or not isinstance(predictor, PerOperatorPredictor):
+                return None
+            host, predictor = found
+            doubt = math.hypot(doubt, *(2 * math.log(spot.longer) for spot in predictor.spots))
+        setting = Setting(host.with_threads(anchor.threads), anchor.variant)
+        (then,) = predictor.predict(self._models[anchor.id], [setting])
+        ratios = {name: math.log(getattr(anchor, name) / then.estimates[name]) for name in _REPEATS_WITHIN}
+        return Miss(anchor, ratios, doubt, is_elsewhere)
+
+
+def _where_measured(kind: str, microarchitecture: str | None) -> tuple[Machine, PerOperatorPredictor] | None:
+    if (host := find_machine(LOCAL)).kind != kind:
+        if not (cpu := MICROARCHITECTURES.get(microarchitecture or "")):
+            return None
+        host = Machine.shipped(cpu)
+    (predictor,) = choose([host], breakdown=True)
+    assert isinstance(predictor, PerOperatorPredictor)
+    return host, predictor
+
+
+def _doubt(anchor: Anchor, measured: SizedModel, asked: SizedModel, setting: Setting) -> float:
+    def work(each: Inspection) -> float:
+        return 1 + sum(layer.work for layer in each.layers)
+
+    then, now = measured.analysis.inspection, asked.analysis.inspection
+    return math.hypot(
+        _FOR_ANOTHER_SIZE * ((then.inputs, work(then)) != (now.inputs, work(now))),
+        _FOR_EACH_DOUBLING * math.log2(work(now) / work(then)),
+        _FOR_OTHER_THREADS * math.log2(setting.machine.spec.num_cores / anchor.threads),
+        _FOR_ANOTHER_MACHINE * (setting.machine.kind != anchor.machine_kind),
+    )
+
+
+def _moved(answer: Answer, miss: Miss) -> Answer:
+    of_min, is_exact = miss.log_ratios["min_ms"], not miss.doubt
+    weight = (
+        1 if is_exact else of_min**2 / (of_min**2 + miss.doubt**2) * _ON_ANOTHER_MACHINE**miss.is_elsewhere
+    )
+    # An average has the noise of its moment too, so elsewhere it follows the fastest run.
+    of_others = miss.log_ratios["average_ms"] if is_exact else of_min
+    factors = {target: math.exp(weight * (of_min if target == "min_ms" else of_others)) for target in TARGETS}
+    estimates = dict(answer.estimates)
+    for target, factor in factors.items():
+        low, high = f"low_{target}", f"high_{target}"
+        estimates[target] *= factor
+        if is_exact and target in _REPEATS_WITHIN:
+            down, up = _REPEATS_WITHIN[target]
+            estimates[low], estimates[high] = estimates[target] / down, estimates[target] * up
+        else:  # on another machine, it still holds what it would without the anchor
+            estimates[low] *= min(factor, 1) if miss.is_elsewhere else factor
+            estimates[high] *= max(factor, 1) if miss.is_elsewhere else factor
+    settled = {spot.warning for spot in answer.spots} if is_exact else set()
+    return replace(
+        answer,
+        estimates=estimates,
+        spots=[] if is_exact else answer.spots,
+        warnings=[*(each for each in answer.warnings if each not in settled), _told(miss.anchor)],
+        breakdown=answer.breakdown and scaled(answer.breakdown, factors["average_ms"], factors["min_ms"]),
+        anchored_on=miss.anchor.id,
+    )
+
+
+def _told(anchor: Anchor) -> str:
+    threads = f"{anchor.threads} thread{'s' * (anchor.threads > 1)}"
+    return (
+        f"This is anchored on your measurement of {anchor.measured_at[:10]}, whose fastest run took "
+        f"{anchor.min_ms:.3g} ms on {threads}. To leave that out, name a --method."
+    )

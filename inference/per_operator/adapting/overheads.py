@@ -1,0 +1,46 @@
+"""What lies between the profiler's times of a network's kernels and the network's fastest run."""
+
+from typing import NamedTuple
+
+import numpy as np
+import numpy.typing as npt
+
+Values = npt.NDArray[np.float64]
+
+SHORT_US = 8
+_FIRMNESS = np.array([1, 1, 0.3, 0.3, 0.15, 0.15, 0.15])  # of each usual value, against one network's error
+_USUAL_ERROR = 0.05
+_OF_A_SLOW_TIMING = 0.5  # its weight: a busy host only ever slows a run
+_ROUNDS = 20
+
+
+class Overheads(NamedTuple):
+    """The first three are factors on the profiler's times, and the others are microseconds."""
+
+    scale: float = 1.0
+    scale_in_a_pool: float = 1.0
+    scale_if_short: float = 0.85
+    """For the first `SHORT_US` of a kernel, in which the profiler describes its operands."""
+    profiler: float = 2.2
+    """What the profiler adds to each kernel."""
+    call: float = 5.0
+    edge: float = 1.0
+    entry: float = 1.0
+
+
+def amounts_of(traced_us: Values, runs: Values, threads: float, edges: float, entries: float) -> list[float]:
+    """How much of each of the overheads a network has."""
+    short = float(runs @ np.minimum(traced_us, SHORT_US))
+    long = float(runs @ traced_us) - short
+    return [long * (threads == 1), long * (threads > 1), short, -runs.sum(), 1, edges, entries]
+
+
+def fit_overheads(amounts: npt.ArrayLike, min_ms: npt.ArrayLike, usual: Overheads) -> Overheads:
+    """From networks that were timed whole. The `usual` ones hold where there are too few to tell."""
+    shares = np.reshape(amounts, (-1, len(usual))) * usual / (1e3 * np.reshape(min_ms, (-1, 1)))
+    factors, firmness = np.ones(len(usual)), _FIRMNESS**2
+    for _ in range(_ROUNDS):
+        errors = shares @ factors - 1
+        weighted = shares.T * np.where(errors < 0, _OF_A_SLOW_TIMING, 1) / np.hypot(1, errors / _USUAL_ERROR)
+        factors = np.linalg.solve(weighted @ shares + np.diag(firmness), weighted.sum(1) + firmness)
+    return Overheads(*(factors.clip(0.1) * usual).tolist())

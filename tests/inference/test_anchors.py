@@ -1,0 +1,101 @@
+"""Predictions for a model that its user has measured."""
+
+import shutil
+from dataclasses import replace
+
+import pytest
+from command_line import in_process
+from graphs import save_model
+
+import onnx_eta
+from onnx_eta.inference.anchors.store import AnchorStore
+
+pytest.importorskip("dagster")
+
+PRODUCT = "g (float[N,256] x) => (float[N,256] y) {y = MatMul(x, w)}"
+BRIEFLY = onnx_eta.MeasureOptions(rounds=1, seconds=0)
+
+
+@pytest.fixture
+def model(tmp_path):
+    return save_model(tmp_path, PRODUCT, w=(256, 256))
+
+
+def predicted(model, rows=256, **settings):
+    return onnx_eta.predict(model, **{"dims": {"N": rows}, "threads": 1, **settings})[0]
+
+
+def measured(model, rows=256, options=BRIEFLY):
+    return onnx_eta.measure(model, dims={"N": rows}, threads=1, options=options, save=True)[0]
+
+
+def measured_as(times, model, home, rows=256):
+    """A real measurement, as if its clock had shown so many times the estimate."""
+    usual, found = predicted(model, rows, method="pretrained"), measured(model, rows)
+    anchor = next(each for each in AnchorStore(home).of(model) if each.id == found.id)
+    AnchorStore(home).add(
+        model, replace(anchor, min_ms=times * usual.min_ms, average_ms=times * usual.average_ms)
+    )
+    return found
+
+
+def moved(model, **settings):
+    return predicted(model, **settings).min_ms / predicted(model, **settings, method="pretrained").min_ms
+
+
+def test_the_setting_that_was_measured_gets_the_measurement_and_says_so(model, tmp_path):
+    found, copy = measured(model), shutil.copy(model, tmp_path / "renamed.onnx")
+    anchored = predicted(copy, breakdown=True)
+    assert (anchored.min_ms, anchored.average_ms) == pytest.approx((found.min_ms, found.average_ms))
+    assert anchored.anchored_on == found.id
+    assert anchored.min_ms <= anchored.average_ms <= anchored.max_ms
+    assert sum(each.min_ms for each in anchored.breakdown.layers) == pytest.approx(found.min_ms)
+    assert "anchored on your measurement" in in_process("predict", model, "--dim", "N=8").stderr
+
+
+def test_a_large_miss_carries_over_to_other_sizes_and_threads_and_in_part_to_other_machines(model, home):
+    measured_as(3, model, home)
+    assert [moved(model, rows=1024), moved(model, threads=2)] == pytest.approx([3, 3], rel=0.05)
+    assert 1.2 < moved(model, machine="icelake") < 2.5
+    low, _ = predicted(model, machine="icelake").interval["min_ms"]
+    assert low == predicted(model, machine="icelake", method="pretrained").interval["min_ms"][0]
+
+
+def test_a_miss_that_may_be_noise_carries_over_only_in_part(model, home):
+    measured_as(1.04, model, home)
+    assert 1 < moved(model, machine="icelake") < moved(model, threads=2) < moved(model, rows=512) < 1.03
+
+
+def test_the_nearest_measurement_counts(model, home):
+    small, large = measured_as(2, model, home, 8), measured_as(4, model, home, 1024)
+    assert [predicted(model, rows).anchored_on for rows in (16, 512)] == [small.id, large.id]
+
+
+def test_what_it_does_not_apply_to(model, home, tmp_path, monkeypatch):
+    measured_as(3, model, home)
+    other = save_model(tmp_path / "other", PRODUCT.replace("x, w", "x, v"), v=(256, 256))
+    assert other.stat().st_size == model.stat().st_size
+    (compared,) = onnx_eta.compare(model, baseline=other, dims={"N": 256}, threads=1).predictions
+    assert compared.baseline.slowdown == pytest.approx(0)
+    unmoved = [predicted(other), predicted(model, variant="basic"), predicted(model, machine="epyc")]
+    monkeypatch.setattr("onnxruntime.__version__", "9.9")
+    assert [each.anchored_on for each in (*unmoved, predicted(model))] == [None] * 4
+
+
+def test_a_session_that_is_not_the_default_is_no_anchor(model):
+    measured(model, options=replace(BRIEFLY, memory_arena=False))
+    assert predicted(model).anchored_on is None
+
+
+def test_it_follows_retiring_and_restoring(model):
+    found = measured(model)
+    onnx_eta.retire_runs(id=found.id, reason="the host was busy")
+    assert predicted(model).anchored_on is None
+    onnx_eta.restore_runs(id=found.id)
+    assert predicted(model).anchored_on == found.id
+
+
+def test_a_damaged_one_is_named(model, home):
+    measured(model)
+    next(home.root.glob("anchors/*/*")).write_text("{")
+    assert "is damaged. Remove it" in in_process("predict", model, "--dim", "N=8", status=2).stderr

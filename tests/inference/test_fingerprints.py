@@ -1,0 +1,164 @@
+"""A machine known by its fingerprint. The times are the bank's Ice Lake's, slowed in known ways."""
+
+import json
+import os
+from dataclasses import replace
+from datetime import timedelta
+from functools import cache
+
+import onnx
+import pytest
+from banks_runtime import as_in_the_bank
+from command_line import ROOT, in_process, without_the_extra
+from graphs import RESNET, save_model
+from made_up_profiles import PROBED
+
+import onnx_eta
+from onnx_eta.collection.bank import Bank
+from onnx_eta.collection.calibration import fingerprinting, probing
+from onnx_eta.hardware.cpus.microarchitectures import MICROARCHITECTURES
+from onnx_eta.hardware.local_machine import describe_system
+from onnx_eta.hardware.profile_files import write_profile
+from onnx_eta.hardware.profile_store import ProfileStore
+from onnx_eta.inference.per_operator.adapting.fingerprint_kernels import traces_of
+from onnx_eta.inference.per_operator.adapting.pretrained_file import pretrained_file
+
+ICE_LAKE = replace(
+    PROBED, microarchitecture="icelake", instruction_sets=list(MICROARCHITECTURES["icelake"].instruction_sets)
+)
+RECURRENT = "g (float[200,1,64] x) => (float[200,1,1,128] y) {y = LSTM<hidden_size=128>(x, w, r)}"
+
+
+@cache
+def timings(cpu="icelake"):
+    return [row for row in Bank(ROOT / "bank").timings(cpu) if row["name"] in fingerprinting.NETWORKS]
+
+
+def fingerprint(factor=1, operator=""):
+    def slowed(row):
+        factors = [factor if operator in json.loads(kernel)[0] else 1 for kernel in row["kernels"]]
+        traced = [us * each for us, each in zip(row["traced_us"], factors, strict=True)]
+        return row | {"traced_us": traced, "min_ms": row["min_ms"] * sum(traced) / sum(row["traced_us"])}
+
+    return fingerprinting.fingerprint_of(list(map(slowed, timings())))
+
+
+@pytest.fixture
+def predicted(home):
+    def with_fingerprint(taken, model=RESNET):
+        ProfileStore(home).add(replace(ICE_LAKE, fingerprint=taken), None)
+        return onnx_eta.predict(model, machine=ICE_LAKE.name, threads=1)[0]
+
+    return with_fingerprint
+
+
+@pytest.mark.parametrize(
+    ("cpu", "block"), [("zen3", 8), ("zen4", 16), ("icelake", 16), ("emeraldrapids", 16)]
+)
+def test_the_wheel_describes_the_kernels_that_each_cpu_ran(cpu, block):
+    traces = traces_of(fingerprinting.fingerprint_of(timings(cpu)), block, 4)
+    assert {each.timing.network for each in traces if each.is_described} == set(fingerprinting.NETWORKS)
+
+
+@pytest.mark.parametrize("factor", [0.6, 1, 3])
+def test_the_estimates_follow_the_speed_of_the_machine(predicted, factor):
+    (usual,), found = onnx_eta.predict(RESNET, machine="icelake", threads=1), predicted(fingerprint(factor))
+    assert (found.method, found.min_ms) == ("calibrated", pytest.approx(factor * usual.min_ms, rel=0.1))
+
+
+def test_a_slow_operator_slows_only_the_models_that_have_it(predicted, tmp_path):
+    models = RESNET, save_model(tmp_path, RECURRENT, w=(1, 512, 64), r=(1, 512, 128))
+    ratios = [
+        predicted(fingerprint(1.5, "LSTM"), each).min_ms / predicted(fingerprint(), each).min_ms
+        for each in models
+    ]
+    assert ratios == [pytest.approx(1, abs=0.04), pytest.approx(1.4, abs=0.2)]
+
+
+def test_one_disturbed_network_does_not_move_the_estimates(predicted):
+    disturbed = [
+        row | {"traced_us": [3 * us for us in row["traced_us"]]} if row["name"] == "images_65" else row
+        for row in timings()
+    ]
+    found = predicted(fingerprinting.fingerprint_of(disturbed))
+    assert found.min_ms == pytest.approx(predicted(fingerprint()).min_ms, rel=0.03)
+
+
+def test_where_other_kernels_ran_their_totals_still_tell_the_speed(predicted):
+    taken = fingerprint(2)
+    others = [each._replace(digest="0000", kernel_us=[sum(each.kernel_us)]).line for each in taken.timings]
+    assert predicted(replace(taken, lines=others)).min_ms == pytest.approx(predicted(taken).min_ms, rel=0.15)
+
+
+def test_a_noisy_fingerprint_gives_a_wider_interval(predicted):
+    taken = fingerprint()
+    noisy = [
+        each._replace(kernel_us=[us * (1, 1.4, 2)[len(each.network) % 3] for us in each.kernel_us]).line
+        for each in taken.timings
+    ]
+    (low, high), (noisy_low, noisy_high) = (
+        predicted(each).interval["min_ms"] for each in (taken, replace(taken, lines=noisy))
+    )
+    assert noisy_high / noisy_low > 1.3 * high / low
+
+
+def test_the_base_install_carries_it_in_a_small_file_and_exports_the_same_predictor(
+    predicted, home, tmp_path
+):
+    expected, file = predicted(fingerprint(2)), tmp_path / "host.json"
+    assert in_process("machine", "export", file, "--machine", ICE_LAKE.name).stderr == ""
+    assert file.stat().st_size < 16_000
+    assert without_the_extra("machine", "add", file, "--name", "carried").returncode == 0
+    shown = without_the_extra("predict", RESNET, "--machine", "carried", "--threads", "1", "--json")
+    assert json.loads(shown.stdout)[0]["min_ms"] == expected.min_ms
+    exported = onnx_eta.export_model(tmp_path / "fitted.onnx", machine="carried")
+    write_profile(replace(ICE_LAKE, name="as-onnx"), file, exported.read_bytes())
+    onnx_eta.add_machine(file)
+    assert onnx_eta.predict(RESNET, machine="as-onnx", threads=1)[0].min_ms == pytest.approx(
+        expected.min_ms, rel=1e-4
+    )
+
+
+@as_in_the_bank
+def test_a_full_calibration_comes_first_unless_it_is_outdated(predicted, home):
+    def full(**metadata):
+        start = pretrained_file().for_cpu("icelake")
+        home.folder("champions")
+        onnx.save(start.adapted(start.adaptation, {"name": "full", **metadata}).standalone(), file)
+        os.utime(file, (0, (taken.taken - timedelta(days=1)).timestamp()))
+
+    taken, file = fingerprint(), home.calibrated(ICE_LAKE.kind)
+    full()
+    assert predicted(taken).predictor.name == "full"
+    for change in ({"onnxruntime": "1.30.0"}, {"microarchitecture": "skylake"}):
+        full(**change)
+        assert predicted(taken).predictor.name == "onnx-eta-fingerprint"
+
+
+def test_profiling_or_adding_the_machine_again_keeps_it(predicted, home, monkeypatch):
+    monkeypatch.setattr(probing, "_probed", lambda profile: profile)
+    ProfileStore(home).keep_own(replace(describe_system(), fingerprint=(taken := fingerprint())))
+    assert onnx_eta.profile_machine("renamed").fingerprint == taken
+    predicted(taken)
+    assert ProfileStore(home).add(ICE_LAKE, None).fingerprint == taken
+
+
+@pytest.mark.parametrize(
+    ("spoil", "message"),
+    [
+        (lambda lines: [*lines, "images_65 1 abcd 0 -3"], "a line of its fingerprint"),
+        (lambda lines: lines[:5], "fewer than 12 networks"),
+        (lambda lines: lines * 10, "over 1,000 lines"),
+    ],
+)
+def test_a_damaged_one_is_refused_when_it_is_added(tmp_path, spoil, message):
+    write_profile(replace(ICE_LAKE, fingerprint=fingerprint()), file := tmp_path / "host.json")
+    fields = json.loads(file.read_text())
+    fields["fingerprint"]["lines"] = spoil(fields["fingerprint"]["lines"])
+    file.write_text(json.dumps(fields))
+    assert message in in_process("machine", "add", file, status=2).stderr
+
+
+def test_one_of_networks_that_this_release_lacks_is_refused_with_a_remedy(predicted):
+    with pytest.raises(onnx_eta.InputError, match="calibrate --quick"):
+        predicted(replace(fingerprint(), lines=[f"newer_{line}" for line in fingerprint().lines]))

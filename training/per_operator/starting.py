@@ -1,0 +1,60 @@
+"""A calibration starts from the pretrained predictor, fitted to its timings, and its export holds that."""
+
+import json
+from dataclasses import replace
+
+import numpy as np
+import onnx
+import pandas as pd
+from onnx import compose, helper, utils
+
+from onnx_eta.features.per_operator.kernel_rows import KERNEL_COLUMNS
+from onnx_eta.inference.per_operator.adapting.pretrained_file import Floats, PretrainedFile
+from onnx_eta.inference.per_operator.adapting.remainder import Observations, fit_remainder
+from onnx_eta.training.per_operator.table import OperatorTable
+
+_MOST_FITTED_ROWS = 60_000
+_PREFIX, _INPUTS, _OUTPUT = "pretrained/", ["kernels", "operators", "runs", "setting"], "kernel_log_us"
+
+
+def with_start(table: OperatorTable, nearest: PretrainedFile) -> OperatorTable:
+    """Its kernels get the column `start`. The validation networks play no part in the fit."""
+    seen = table.split()[0].kernels.dropna().tail(_MOST_FITTED_ROWS)
+    log_us, basis = _log_times(nearest, seen)
+    remainder = fit_remainder(
+        Observations(basis, log_us.astype(float), seen["traced_us"].to_numpy(), seen["network"].to_numpy())
+    )
+    fitted = nearest.adapted(nearest.adaptation._replace(remainder=remainder.tolist()), {})
+    kernels = table.kernels.assign(start=_log_times(fitted, table.kernels)[0])
+    return replace(table, kernels=kernels, start=fitted.standalone().SerializeToString())
+
+
+def operators_of(table: OperatorTable) -> dict[str, float]:
+    """Those that its start knows, each with the log of its largest kernel."""
+    if not table.start:
+        return {}
+    metadata = {
+        each.key: json.loads(each.value) for each in onnx.load_from_string(table.start).metadata_props
+    }
+    return dict(zip(metadata["operators"], metadata["largest"], strict=True))
+
+
+def put_before(start: bytes, graph: onnx.GraphProto) -> None:
+    """The graph's input `start` is then computed from its others."""
+    needed = utils.Extractor(onnx.load_from_string(start)).extract_model(_INPUTS, [_OUTPUT])
+    first = compose.add_prefix_graph(needed.graph, _PREFIX)
+    nodes = [
+        *(helper.make_node("Identity", [name], [_PREFIX + name]) for name in _INPUTS),
+        *first.node,
+        helper.make_node("Identity", [_PREFIX + _OUTPUT], ["start"]),
+        *graph.node,
+    ]
+    graph.ClearField("node")
+    graph.node.extend(nodes)
+    graph.initializer.extend(first.initializer)
+    graph.input.remove(next(each for each in graph.input if each.name == "start"))
+
+
+def _log_times(file: PretrainedFile, kernels: pd.DataFrame) -> tuple[Floats, Floats]:
+    rows = kernels[KERNEL_COLUMNS].to_numpy(np.float32)
+    return file.log_times(rows, kernels["operator"].tolist(), kernels["threads"])
