@@ -96,7 +96,7 @@ def interval_reaches(predicted: "pd.Series[float]", measured: "pd.Series[float]"
     errors = np.log(measured / predicted)
     farthest = _MOST_MEDIANS * np.median(np.abs(errors))
     low, high = np.quantile(errors, [0.05, 0.95]).clip(-farthest, farthest)
-    least = _REAL_MODELS if len(measured) >= _FEWEST_VALIDATED else math.log(1.5)
+    least = _REAL_MODELS if len(measured) >= _FEWEST_VALIDATED else math.log(1.25)
     return math.hypot(min(low, 0), least), math.hypot(max(high, 0), least)
 
 
