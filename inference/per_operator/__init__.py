@@ -1,1 +1,1 @@
-"""The calibrated and the pretrained predictors, which time each kernel and add them up."""
+"""The calibrated predictors and the pretrained one, which time each kernel and add them up."""

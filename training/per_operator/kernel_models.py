@@ -20,7 +20,9 @@ _BATCH_ROWS = 512
 _BUSY_WEIGHT = 0.4
 _FEW_TIMINGS = 300
 _HOST_SCALE = 0.4  # hosts with one CPU differ less than CPUs do
-_QUANTILE = 0.15  # a neighbour only ever slows a kernel, so the low end of its timings is the truest
+# A neighbour only ever slows a kernel, so the low end of its timings is the truest. That takes many to find.
+_QUANTILE, _CALIBRATIONS_QUANTILE = 0.15, 0.3
+_SMALL_CORRECTION, _MOST_DOUBT = 0.3, 0.5
 _MOST_TREE_ROWS = 150_000
 
 
@@ -107,6 +109,19 @@ class _Corrected(nn.Module):
         return rows.start[:, None] + torch.stack(each, 1)
 
 
+class Cautious(nn.Module):
+    """On a busy host a small correction is partly noise, and is made only in part. A large one is real."""
+
+    def __init__(self, candidate: nn.Module, calm: float) -> None:
+        super().__init__()
+        self.candidate, self.doubt = candidate, _MOST_DOUBT * (1 - calm)
+
+    def forward(self, rows: Encoded) -> Tensor:
+        log_us: Tensor = self.candidate(rows)
+        correction = log_us - rows.start[:, None]
+        return log_us - self.doubt * correction * (-(correction / _SMALL_CORRECTION).square()).exp()
+
+
 class Mean(nn.Module):
     def __init__(self, *members: nn.Module) -> None:
         super().__init__()
@@ -126,7 +141,7 @@ def fit_mlp(kernels: pd.DataFrame, encoder: KernelEncoder, cpu_of_host: Tensor, 
     width, steps, decay = (
         (64, 200 + 1000 * effort, 1.0) if examples.is_calibration else (192, 4000 * effort, 0.1)
     )
-    steps = max(round(steps), 200)
+    steps, quantile = max(round(steps), 200), _CALIBRATIONS_QUANTILE if examples.is_calibration else _QUANTILE
     with torch.random.fork_rng():
         torch.manual_seed(SEED + len(kernels))  # so that the fit on all rows is another
         network = _Additive(examples.rows, len(encoder.operators) + 1, cpu_of_host, width)
@@ -135,7 +150,7 @@ def fit_mlp(kernels: pd.DataFrame, encoder: KernelEncoder, cpu_of_host: Tensor, 
         for batch in torch.multinomial(examples.weights, steps * _BATCH_ROWS, True).view(steps, -1):
             predicted = network(encoder.blurred(examples.at(batch))).gather(1, examples.hosts[batch, None])
             optimiser.zero_grad()
-            quantile_loss(predicted[:, 0], examples.labels[batch], _QUANTILE).backward()
+            quantile_loss(predicted[:, 0], examples.labels[batch], quantile).backward()
             nn.utils.clip_grad_norm_(network.parameters(), 1)
             optimiser.step()
             schedule.step()

@@ -17,6 +17,7 @@ from onnx_eta.training.per_operator.table import OperatorTable
 from onnx_eta.training.per_operator.whole_models import RATIOS, ratio_features
 
 _SHORTEST_US = 0.15
+_LEAST_IF_SLOW, _IN_THE_BANK = 0.3, 0.5  # the weight of a whole timing that is slower than the fit
 _BATCH_ROWS = 4096
 _SETTING = ["threads", "edges", "entries"]
 
@@ -33,8 +34,10 @@ class Parts:
         parts = replace(self, fits={**self.fits, fit.target: fit})
         if fit.target != "min_ms":
             return parts
-        sums = KernelSums(parts)
-        fitted = {cpu: sums.overheads_of(timed, cpu) for cpu, timed in table.timed_whole.by_cpu.items()}
+        sums, if_slow = KernelSums(parts), max(table.calm, _LEAST_IF_SLOW) if table.start else _IN_THE_BANK
+        fitted = {
+            cpu: sums.overheads_of(timed, cpu, if_slow) for cpu, timed in table.timed_whole.by_cpu.items()
+        }
         cpus = {
             cpu: each._replace(overheads=fitted.get(cpu, each.overheads)) for cpu, each in self.cpus.items()
         }
@@ -97,7 +100,7 @@ class KernelSums(nn.Module):
         batches = zip(*(column.split(_BATCH_ROWS) for column in raw if column is not None), strict=True)
         return torch.cat([self.by_host(self.encoder(Raw(*batch))) @ hosts for batch in batches])
 
-    def overheads_of(self, timed: OperatorTable, cpu: str) -> Overheads:
+    def overheads_of(self, timed: OperatorTable, cpu: str, if_slow: float) -> Overheads:
         kernels = timed.kernels.assign(us=self.log_us(timed.kernels, cpu).exp().double().numpy())
         networks = timed.networks.loc[kernels["network"].unique()]
         amounts = [
@@ -106,7 +109,7 @@ class KernelSums(nn.Module):
                 kernels.groupby("network", sort=False), networks[_SETTING].values, strict=True
             )
         ]
-        return fit_overheads(amounts, networks["min_ms"], Overheads())
+        return fit_overheads(amounts, networks["min_ms"], Overheads(), if_slow)
 
     @torch.no_grad()
     def of_table(self, table: OperatorTable) -> pd.DataFrame:

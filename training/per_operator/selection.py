@@ -13,7 +13,7 @@ from onnx_eta.inference.per_operator.adapting.pretrained_file import Adaptation
 from onnx_eta.training.common.trials import Trial
 from onnx_eta.training.per_operator import starting
 from onnx_eta.training.per_operator.encoding import KernelEncoder
-from onnx_eta.training.per_operator.kernel_models import Fit, Mean, fit_mlp, fit_trees
+from onnx_eta.training.per_operator.kernel_models import Cautious, Fit, Mean, fit_mlp, fit_trees
 from onnx_eta.training.per_operator.predictor import KernelSums, Parts
 from onnx_eta.training.per_operator.table import OperatorTable
 from onnx_eta.training.per_operator.whole_models import RATIOS, fit_ratio_mlp, fit_ratio_trees
@@ -23,7 +23,8 @@ log = logging.getLogger(__name__)
 MOST_MEDIAN_ERROR = 0.35
 _FEWEST_VALIDATED = 20
 # Real models differ more from the generated ones than those do from each other. In log time, in quadrature.
-_REAL_MODELS = 0.06
+# The bank's errors hold much of that already, since they include the differences between its hosts.
+_REAL_MODELS, _REAL_MODELS_IN_THE_BANK = 0.13, 0.06
 # Among few networks a single wild one would set the quantile, so a reach is held to this many median errors.
 _MOST_MEDIANS = 6
 FOR_KERNELS = {"mlp": fit_mlp, "catboost": fit_trees}
@@ -51,8 +52,15 @@ def try_for_kernels(name: str, table: OperatorTable, effort: float) -> NetworkTr
         )
     log.info("Fitting %s on %s timings of operators", name, f"{len(train.kernels):,}")
     encoder = KernelEncoder(train.kernels.dropna(), starting.operators_of(table))
-    fit = FOR_KERNELS[name](train.kernels, encoder, _cpu_of_host(table), effort)
+    fit = _fit_kernels(name, train, encoder, _cpu_of_host(table), effort)
     return _validate(fit, Parts(encoder, _typical_hosts(table)), train, validation)
+
+
+def _fit_kernels(
+    name: str, table: OperatorTable, encoder: KernelEncoder, cpu_of_host: torch.Tensor, effort: float
+) -> Fit:
+    fit = FOR_KERNELS[name](table.kernels, encoder, cpu_of_host, effort)
+    return replace(fit, module=Cautious(fit.module, table.calm)) if table.start else fit
 
 
 def _cpu_of_host(table: OperatorTable) -> torch.Tensor:
@@ -80,7 +88,9 @@ def _validate(fit: Fit, earlier: Parts, train: OperatorTable, validation: Operat
         is_own = validation.networks["cpu"] == cpu
         choices = is_own & validation.is_steady, is_own
         chosen = next((each for each in choices if each.sum() >= _FEWEST_VALIDATED), measured.notna())
-        reach = interval_reaches(predicted[chosen], measured[chosen])
+        reach = interval_reaches(
+            predicted[chosen], measured[chosen], _REAL_MODELS if train.start else _REAL_MODELS_IN_THE_BANK
+        )
         cpus[cpu] = adaptation._replace(reaches={**adaptation.reaches, fit.target: reach})
     return NetworkTrial(
         fit,
@@ -91,12 +101,14 @@ def _validate(fit: Fit, earlier: Parts, train: OperatorTable, validation: Operat
     )
 
 
-def interval_reaches(predicted: "pd.Series[float]", measured: "pd.Series[float]") -> tuple[float, float]:
+def interval_reaches(
+    predicted: "pd.Series[float]", measured: "pd.Series[float]", least: float
+) -> tuple[float, float]:
     """How far an interval goes down and up, in log time."""
     errors = np.log(measured / predicted)
     farthest = _MOST_MEDIANS * np.median(np.abs(errors))
     low, high = np.quantile(errors, [0.05, 0.95]).clip(-farthest, farthest)
-    least = _REAL_MODELS if len(measured) >= _FEWEST_VALIDATED else math.log(1.25)
+    least = least if len(measured) >= _FEWEST_VALIDATED else math.log(1.25)
     return math.hypot(min(low, 0), least), math.hypot(max(high, 0), least)
 
 
@@ -104,7 +116,7 @@ def refit(table: OperatorTable, validated: Parts, effort: float) -> Parts:
     """For kernels, the mean of the validated fit and a new one, since two fits err differently."""
     log.info("Fitting the winners on all %s timings", f"{len(table.kernels):,}")
     first = validated.fits["min_ms"]
-    second = FOR_KERNELS[first.name](table.kernels, validated.encoder, _cpu_of_host(table), effort)
+    second = _fit_kernels(first.name, table, validated.encoder, _cpu_of_host(table), effort)
     parts = validated.with_fit(replace(second, module=Mean(first.module, second.module)), table)
     for target in RATIOS:
         parts = parts.with_fit(FOR_RATIOS[validated.fits[target].name](target, table), table)

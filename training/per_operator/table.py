@@ -77,6 +77,11 @@ class OperatorTable:
         return self.only(timed & (self.networks["timed_quietly"] | is_quieter))
 
     @property
+    def calm(self) -> float:
+        """1 if the host was always quiet. It falls fast, since a busy spell spoils its neighbours too."""
+        return float(self.networks["traced_quietly"].mean() ** 3)
+
+    @property
     def is_steady(self) -> "pd.Series[bool]":
         """Whether a network was timed whole on a quiet host, and a second round came close to its fastest."""
         rounds = self.networks["round_min_ms"].map(sorted)

@@ -10,7 +10,6 @@ Values = npt.NDArray[np.float64]
 SHORT_US = 8
 _FIRMNESS = np.array([1, 1, 0.3, 0.3, 0.15, 0.15, 0.15])  # of each usual value, against one network's error
 _USUAL_ERROR = 0.05
-_OF_A_SLOW_TIMING = 0.5  # its weight: a busy host only ever slows a run
 _ROUNDS = 20
 
 
@@ -35,12 +34,17 @@ def amounts_of(traced_us: Values, runs: Values, threads: float, edges: float, en
     return [long * (threads == 1), long * (threads > 1), short, -runs.sum(), 1, edges, entries]
 
 
-def fit_overheads(amounts: npt.ArrayLike, min_ms: npt.ArrayLike, usual: Overheads) -> Overheads:
-    """From networks that were timed whole. The `usual` ones hold where there are too few to tell."""
+def fit_overheads(
+    amounts: npt.ArrayLike, min_ms: npt.ArrayLike, usual: Overheads, if_slow: float = 0.5
+) -> Overheads:
+    """From networks that were timed whole. The `usual` ones hold where there are too few to tell.
+
+    A busy host only ever slows a run, so one that is slower than the fit has the weight `if_slow`.
+    """
     shares = np.reshape(amounts, (-1, len(usual))) * usual / (1e3 * np.reshape(min_ms, (-1, 1)))
     factors, firmness = np.ones(len(usual)), _FIRMNESS**2
     for _ in range(_ROUNDS):
         errors = shares @ factors - 1
-        weighted = shares.T * np.where(errors < 0, _OF_A_SLOW_TIMING, 1) / np.hypot(1, errors / _USUAL_ERROR)
+        weighted = shares.T * np.where(errors < 0, if_slow, 1) / np.hypot(1, errors / _USUAL_ERROR)
         factors = np.linalg.solve(weighted @ shares + np.diag(firmness), weighted.sum(1) + firmness)
     return Overheads(*(factors.clip(0.1) * usual).tolist())

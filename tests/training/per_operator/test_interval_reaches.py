@@ -6,7 +6,7 @@ from onnx_eta.training.per_operator.selection import interval_reaches
 
 
 def reaches(log_errors):
-    return interval_reaches(pd.Series(1.0, range(len(log_errors))), pd.Series(np.exp(log_errors)))
+    return interval_reaches(pd.Series(1.0, range(len(log_errors))), pd.Series(np.exp(log_errors)), 0.06)
 
 
 def test_the_interval_holds_nine_in_ten_of_heavy_tailed_errors():
