@@ -1,5 +1,6 @@
 """Share many files among the cores. Each process loads the predictors once for a call."""
 
+import gc
 import os
 import uuid
 from collections.abc import Callable, Iterator, Sequence
@@ -9,6 +10,7 @@ from typing import Any, TypeVar
 from onnx_eta.errors import InputError
 from onnx_eta.features.operators import custom
 from onnx_eta.hardware.quotas import free_memory_mb, usable_cores
+from onnx_eta.settings import OBJECTS_BETWEEN_COLLECTIONS
 
 R = TypeVar("R")
 
@@ -61,6 +63,7 @@ def _in_a_worker(
         os.environ.update(settings)
         _loaded.clear()
         _loaded[call] = load()
+        gc.set_threshold(OBJECTS_BETWEEN_COLLECTIONS)
     try:
         return list(map(_loaded[call], paths))
     except InputError as error:

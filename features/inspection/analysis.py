@@ -75,6 +75,8 @@ class Analysis:
     """Whether no data can make more work than the assumed layers have."""
     bindings: Bindings
     """With all that follows from them for the sizes that the data decides."""
+    proto: onnx.ModelProto = field(repr=False)
+    """The file, without its large weights. Other sizes share it."""
 
     @property
     def about_work(self) -> list[str]:
@@ -164,6 +166,7 @@ def _analyse(model: onnx.ModelProto, path: Path, bindings: Bindings) -> Analysis
         bound.dims,
         is_bounded and not unknown,
         settled,
+        model,
     )
 
 

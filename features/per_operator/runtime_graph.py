@@ -54,11 +54,12 @@ def runtime_graph(
     does not depend on this host, and is found frugally. Without, it is just what runs here, and unless
     `frugal` it takes the memory that loading the model would.
     """
-    return runtime_body_and_graph(path, bindings, variant, block, {}, frugal=frugal)[1]
+    return runtime_body_and_graph(path, load_model(path), bindings, variant, block, {}, frugal=frugal)[1]
 
 
 def runtime_body_and_graph(
     path: Path,
+    model: onnx.ModelProto,
     bindings: Bindings,
     variant: str,
     block: int | None,
@@ -66,8 +67,10 @@ def runtime_body_and_graph(
     *,
     frugal: bool = False,
 ) -> tuple[Block, Graph]:
-    """All that ONNX Runtime holds, with the branches that are not taken, and the `runtime_graph`."""
-    model = load_model(path)
+    """All that ONNX Runtime holds, with the branches that are not taken, and the `runtime_graph`.
+
+    `model` is the file's, and is changed.
+    """
     bound = bind_inputs(model.graph, bindings)
     _resize(model.graph, {tensor.name: tensor for tensor in bound.inputs})
     frugal = frugal or block is not None

@@ -1,5 +1,6 @@
 """The kernels that ONNX Runtime would run for a model, and their rows of features."""
 
+from copy import deepcopy
 from functools import cache, cached_property
 from pathlib import Path
 
@@ -24,7 +25,9 @@ class OptimisedModel:
     def __init__(self, analysis: Analysis, known: KnownGraphs, variant: str, block: int | None) -> None:
         self.analysis, self.spots, path = analysis, [], Path(analysis.inspection.model)
         try:
-            self.body, graph = runtime_body_and_graph(path, analysis.bindings, variant, block, known)
+            self.body, graph = runtime_body_and_graph(
+                path, deepcopy(analysis.proto), analysis.bindings, variant, block, known
+            )
         except NotOptimisedError as error:
             self.body, graph = analysis.block, unoptimised_graph(path, analysis.bindings)
             reason = f"{CANNOT_LOAD} ({error}), so its fusions are not known. {WIDER}"

@@ -14,10 +14,10 @@ from typer import Exit, Typer
 
 from onnx_eta.errors import OnnxEtaError
 from onnx_eta.reporting.terminal import plain
+from onnx_eta.settings import OBJECTS_BETWEEN_COLLECTIONS
 
 # 1 and 3 are verdicts. The last two are sysexits.h's for a fault, and a shell's for SIGPIPE.
 _ERROR, _OWN_FAULT, _CLOSED_PIPE = 2, 70, 141
-_OBJECTS_BETWEEN_COLLECTIONS = 50_000  # a graph is many small objects, and none of them is garbage yet
 # Each is a function or a group of commands, in a module of this package.
 _COMMANDS = {
     "predict": "predicting.predict",
@@ -78,7 +78,7 @@ class _Progress(logging.Handler):
 
 
 def main() -> None:
-    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
+    gc.set_threshold(OBJECTS_BETWEEN_COLLECTIONS)
     progress = logging.getLogger("onnx_eta")
     progress.setLevel(logging.INFO)
     progress.handlers, progress.propagate = [_Progress()], False
