@@ -8,9 +8,9 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from onnx_eta.errors import InputError
+from onnx_eta.features.graph.limits import OBJECTS_BETWEEN_COLLECTIONS
 from onnx_eta.features.operators import custom
 from onnx_eta.hardware.quotas import free_memory_mb, usable_cores
-from onnx_eta.settings import OBJECTS_BETWEEN_COLLECTIONS
 
 R = TypeVar("R")
 

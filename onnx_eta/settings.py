@@ -7,8 +7,6 @@ from typing import Any
 
 from onnx_eta.errors import InputError
 
-OBJECTS_BETWEEN_COLLECTIONS = 50_000  # in our own processes: a graph is many small objects, and no garbage
-
 
 @dataclass(frozen=True)
 class AutomationSettings:

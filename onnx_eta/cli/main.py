@@ -13,8 +13,8 @@ from importlib import import_module
 from typer import Exit, Typer
 
 from onnx_eta.errors import OnnxEtaError
+from onnx_eta.features.graph.limits import OBJECTS_BETWEEN_COLLECTIONS
 from onnx_eta.reporting.terminal import plain
-from onnx_eta.settings import OBJECTS_BETWEEN_COLLECTIONS
 
 # 1 and 3 are verdicts. The last two are sysexits.h's for a fault, and a shell's for SIGPIPE.
 _ERROR, _OWN_FAULT, _CLOSED_PIPE = 2, 70, 141

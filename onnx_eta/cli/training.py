@@ -52,7 +52,7 @@ def run(
     """Run the whole pipeline for this machine.
 
     It profiles the machine, times generated networks, trains the catalog predictor, calibrates briefly,
-    and checks the result on ResNet-50. That takes about 7 minutes on two cores.
+    and checks the result on ResNet-50. That takes about 8 minutes on two cores.
     """
     size = {} if zoo_size is None else {"zoo_size": zoo_size}
     predictions = onnx_eta.run(calibration_minutes=calibration_minutes, **size)
