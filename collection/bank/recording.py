@@ -107,9 +107,9 @@ class _Recorder:
             if self.recording.append("timings", batch) > room:
                 raise _FullError
 
-        samples = chain(
-            fingerprinting.samples(), thinnest_first(self.bank, self.cpu, fingerprinting.NETWORKS)
-        )
+        done = {row["name"] for row in recorded(self.bank, self.cpu, "timings")}
+        first = fingerprinting.samples(name for name in fingerprinting.NETWORKS if name not in done)
+        samples = chain(first, thinnest_first(self.bank, self.cpu, fingerprinting.NETWORKS))
         supply = workloads.generated(self.folder, samples)
         with suppress(_FullError):
             KernelBench(keep, self.threads, self.folder).run(supply, self.deadline)

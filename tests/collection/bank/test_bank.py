@@ -19,6 +19,7 @@ from onnx_eta import InputError
 from onnx_eta.collection.bank import Bank, loading, recording, side_by_side
 from onnx_eta.collection.bank.files import MOST_BYTES_PER_CPU
 from onnx_eta.collection.bank.gaps import thinnest_first
+from onnx_eta.collection.calibration import fingerprinting
 from onnx_eta.collection.networks import sampling
 from onnx_eta.features.per_operator.kernels import Kernel, execution_of
 from onnx_eta.features.per_operator.runtime_graph import runtime_graph
@@ -51,15 +52,16 @@ def test_the_fixed_sets_are_still_the_networks_that_were_recorded():
 
 @pytest.mark.parametrize("family", sampling.FAMILIES)
 def test_a_recorded_name_is_still_the_same_network(timings, family, tmp_path):
-    rows = [row for row in timings["zen3"] if row["family"] == family]
+    of_family = {cpu: [row for row in timings[cpu] if row["family"] == family] for cpu in ("zen3", "zen4")}
+    rows, block = (of_family["zen3"], 8) if of_family["zen3"] else (of_family["zen4"], 16)
     row = min(rows[:20], key=lambda row: sum(Kernel.from_json(each).bytes for each in row["kernels"]))
     if row["onnxruntime"] != onnxruntime.__version__:
         pytest.skip(f"needs ONNX Runtime {row['onnxruntime']}")
     if IS_ARM:
-        pytest.skip("ONNX Runtime has other int8 and float16 kernels on Arm than on the Zen 3")
+        pytest.skip("ONNX Runtime has other int8 and float16 kernels on Arm than on x86")
     sample = sampling.design(family, row["index"])
     onnx.save(sample.network.model(), tmp_path / "m.onnx")
-    calls = execution_of(runtime_graph(tmp_path / "m.onnx", sample.bindings, sample.variant, 8)).calls
+    calls = execution_of(runtime_graph(tmp_path / "m.onnx", sample.bindings, sample.variant, block)).calls
     stored = map(Kernel.from_json, row["kernels"])
     assert Counter((call.kernel.op, call.kernel.macs, call.kernel.bytes) for call in calls) == Counter(
         (each.op, each.macs, each.bytes) for each in stored
@@ -140,6 +142,7 @@ def test_the_base_install_records_in_parts_and_nothing_twice(tmp_path, home, mon
     assert [each.profile.probes for each in bank.recordings("new")] == [None] * 3
     names = [row["name"] for row in bank.timings("new")]
     assert len(set(names)) == len(names) > 2
+    assert names[0] in fingerprinting.NETWORKS
     assert [(len(row["alone"]), len(row["together"])) for row in bank.rows("new", "side_by_side")] == [
         (2, 4)
     ] * 2
