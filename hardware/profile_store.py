@@ -90,7 +90,7 @@ class ProfileStore:
 
     def fingerprinted(self, name: str, kind: str) -> MachineProfile | None:
         """The added profile of that name, or else the own one of its kind, if it has a fingerprint."""
-        profiles = self.named(name) if self.is_added(name) else None, self.own(kind)
+        profiles = self.named(name) if self.is_added(name) else None, self.readable_own(kind)
         return next((each for each in profiles if each and each.fingerprint), None)
 
     def _added_file(self, name: str, extension: str) -> Path:

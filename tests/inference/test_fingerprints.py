@@ -135,6 +135,12 @@ def test_a_full_calibration_comes_first_unless_it_is_outdated(predicted, home):
         assert predicted(taken).predictor.name == "onnx-eta-fingerprint"
 
 
+def test_a_damaged_own_profile_does_not_stop_an_added_machine_of_its_kind(predicted, home):
+    home.folder("machines/own")
+    ProfileStore(home).own_file(ICE_LAKE.kind).write_text("{")
+    assert predicted(fingerprint()).method == "calibrated"
+
+
 def test_profiling_or_adding_the_machine_again_keeps_it(predicted, home, monkeypatch):
     monkeypatch.setattr(probing, "_probed", lambda profile: profile)
     ProfileStore(home).keep_own(replace(describe_system(), fingerprint=(taken := fingerprint())))
