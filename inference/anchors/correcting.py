@@ -66,8 +66,9 @@ class Corrector:
     def _miss(self, anchor: Anchor, host: Machine, predictor: Predictor, doubt: float) -> Miss | None:
         if is_elsewhere := host.kind != anchor.machine_kind:
             # The catalog's misses on another CPU say nothing of the model.
-            found = self._where_measured(anchor.machine_kind, anchor.microarchitecture)
-            if not found or not isinstance(predictor, PerOperatorPredictor):
+            if not isinstance(predictor, PerOperatorPredictor):
+                return None
+            if not (found := self._where_measured(anchor.machine_kind, anchor.microarchitecture)):
                 return None
             host, predictor = found
             doubt = math.hypot(doubt, *(2 * math.log(spot.longer) for spot in predictor.spots))

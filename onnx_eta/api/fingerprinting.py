@@ -10,6 +10,7 @@ from onnx_eta.hardware.profile_store import LOCAL, ProfileStore
 from onnx_eta.home import Home
 from onnx_eta.inference.choosing import choose
 from onnx_eta.inference.per_operator import for_machines
+from onnx_eta.inference.per_operator.adapting import from_fingerprint
 
 log = logging.getLogger(__name__)
 
@@ -37,10 +38,12 @@ def calibrate_quickly() -> QuickCalibration:
     fingerprint = take_fingerprint(_MEASURING_SECONDS)
     ProfileStore(home).keep_own(profile := replace(stored_or_reported(home), fingerprint=fingerprint))
     host = find_machine(LOCAL)
-    fitted, (answering,) = for_machines.from_fingerprint(host, fingerprint).metadata, choose([host])
+    (answering,) = choose([host])
+    in_use = answering.metadata.get("name") == from_fingerprint.NAME
+    fitted = answering if in_use else for_machines.from_fingerprint(host, fingerprint)
     return QuickCalibration(
         machine=profile.name,
         nearest_cpu=for_machines.nearest_measured_cpu(host),
-        in_use=answering.metadata.get("name") == fitted["name"],
-        **fitted["figures"],
+        in_use=in_use,
+        **fitted.metadata["figures"],
     )

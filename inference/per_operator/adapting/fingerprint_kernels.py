@@ -14,8 +14,7 @@ from onnx_eta.features.per_operator.kernel_rows import kernel_operators, kernel_
 from onnx_eta.features.per_operator.kernels import Execution, Kernel
 from onnx_eta.hardware.fingerprints import FEWEST_NETWORKS, Fingerprint, NetworkTiming, digest_of
 from onnx_eta.inference import shipped
-
-Values = npt.NDArray[np.float64]
+from onnx_eta.inference.per_operator.exported import Values
 
 NEVER_SHARED_US = 5
 

@@ -5,15 +5,12 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 
 import numpy as np
-import numpy.typing as npt
 
 from onnx_eta.hardware.fingerprints import Fingerprint
 from onnx_eta.inference.per_operator.adapting.fingerprint_kernels import Trace, traces_of
 from onnx_eta.inference.per_operator.adapting.overheads import amounts_of, fit_overheads
 from onnx_eta.inference.per_operator.adapting.pretrained_file import PretrainedFile
 from onnx_eta.inference.per_operator.adapting.remainder import Observations, fit_remainder, held_out_log_us
-
-Values = npt.NDArray[np.float64]
 
 NAME = "onnx-eta-fingerprint"
 # In log time, in quadrature: how far real models are off on any CPU, and the part that grows with the misfit.

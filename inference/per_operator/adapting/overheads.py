@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 import numpy.typing as npt
 
-Values = npt.NDArray[np.float64]
+from onnx_eta.inference.per_operator.exported import Values
 
 SHORT_US = 8
 _FIRMNESS = np.array([1, 1, 0.3, 0.3, 0.15, 0.15, 0.15])  # of each usual value, against one network's error

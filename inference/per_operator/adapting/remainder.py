@@ -5,7 +5,8 @@ from typing import NamedTuple
 import numpy as np
 import numpy.typing as npt
 
-Values = npt.NDArray[np.float64]
+from onnx_eta.inference.per_operator.exported import Values
+
 Numbers = npt.NDArray[np.int64]
 
 # In log time: what the basis can't explain of one long kernel, and of all the kernels of one trace alike.
