@@ -8,6 +8,7 @@ from copy import deepcopy
 from dataclasses import dataclass
 from pathlib import Path
 
+import numpy as np
 import onnx
 import onnxruntime
 from onnx import TensorProto, numpy_helper
@@ -67,6 +68,7 @@ class Optimiser:
                 raise NotOptimisedError("it crashes on a float16 MatMul, but not at --variant extended")
 
     def _written(self, model: onnx.ModelProto) -> Path:
+        _fill_divisors(model.graph)
         needed = max(map(_point_to_zeros, _without_data(model.graph)), default=0)
         with (self.folder / _ZEROS).open("ab") as zeros:
             zeros.truncate(max(needed, zeros.tell()))
@@ -104,6 +106,15 @@ def _without_data(graph: onnx.GraphProto) -> Iterator[TensorProto]:
     for proto in tensors_in(graph):
         if not (proto.HasField("raw_data") or 0 in proto.dims[:] or any(getattr(proto, f) for f in _LISTS)):
             yield proto
+
+
+def _fill_divisors(graph: onnx.GraphProto) -> None:
+    """Put ones in the divisors that have no data, since ONNX Runtime refuses an integer division by zero."""
+    divisors = {node.input[1] for node in nodes_in(graph) if node.op_type in ("Div", "Mod")}
+    for proto in _without_data(graph) if divisors else ():
+        dtype = onnx.helper.tensor_dtype_to_np_dtype(proto.data_type)
+        if proto.name in divisors and dtype.kind in "iu":
+            proto.CopyFrom(numpy_helper.from_array(np.ones(proto.dims, dtype), proto.name))
 
 
 def _point_to_zeros(proto: TensorProto) -> int:

@@ -182,3 +182,10 @@ def test_pieces_hand_on_shapes_constants_and_blocks(monkeypatch):
     monkeypatch.setattr(pieces, "LONGEST_WHOLE", 100)
     monkeypatch.setattr(pieces, "LONGEST_PIECE", 100)
     assert kernels(path, block=8) == whole
+
+
+@pytest.mark.parametrize("op", ["Div", "Mod"])
+def test_an_integer_divisor_that_was_not_read_is_no_zero(tmp_path, op):
+    text = f"g (int64[4,50000] x) => (int64[4,50000] y) {{y = {op}(x, divisors)}}"
+    found = kernels(save_model(tmp_path, text, divisors=np.full(50000, 3)), block=8)
+    assert [kernel.op for kernel in found] == [op]
