@@ -8,7 +8,7 @@ from onnx_eta.features.operators.domains.layouts import CHANNELS_LAST, POOLS
 from onnx_eta.features.operators.products import INT8_ARITHMETIC
 from onnx_eta.features.per_operator.executed_work import fourier_length, has_shared_cache
 from onnx_eta.features.per_operator.kernels import VERSION, Kernel, Operand
-from onnx_eta.features.per_operator.library_loops import is_untiled
+from onnx_eta.features.per_operator.library_loops import is_plain_pool, is_untiled
 
 ON_ARM = "on Arm"
 """The attribute that marks a kernel of an Arm CPU's graph, if it `differs_on_arm`."""
@@ -21,7 +21,6 @@ _INTEGER_PRODUCTS = {
 }
 _SIGNS: dict[int, str] = {TensorProto.INT8: "s8", TensorProto.UINT8: "u8"}
 _EMULATED = {TensorProto.FLOAT16: "float16", TensorProto.BFLOAT16: "bfloat16"}
-_AVERAGES_WITH_DILATIONS = 19  # the version
 _BY_EIGEN: dict[int, str] = {
     TensorProto.DOUBLE: "float64",
     **dict.fromkeys([TensorProto.INT32, TensorProto.UINT32], "int32"),
@@ -92,12 +91,9 @@ def _path_outside_mlas(kernel: Kernel) -> list[str]:
     if op in ("Einsum", "FusedMatMul", "Gemm", "MatMul") and source.dtype in _BY_EIGEN:
         return [_BY_EIGEN[source.dtype]]
     if kernel.op == "AveragePool" and VERSION in attributes:
-        counts_overhang = attributes.get("ceil_mode") and attributes.get("count_include_pad")
-        return ["plain" if attributes[VERSION] >= _AVERAGES_WITH_DILATIONS or counts_overhang else "MLAS"]
+        return ["plain" if is_plain_pool(kernel) else "MLAS"]
     if kernel.op == "MaxPool":
-        is_dilated = max(attributes.get("dilations") or [1]) > 1
-        is_plain = is_dilated or len(kernel.outputs) > 1 or source.dtype != TensorProto.FLOAT
-        return ["plain"] if is_plain else []
+        return ["plain"] if is_plain_pool(kernel) else []
     if op == "GridSample":
         return [f"{len(source.shape) - 2}-d", attributes.get("mode", "linear").removeprefix("bi")]
     if op == "Resize" and attributes.get("antialias"):

@@ -112,14 +112,14 @@ def _forest(kernel: Kernel) -> Geometry:
     return Geometry(1, prod(rows), kernel.outputs[-1].shape[-1], depth, features, trees, nodes)
 
 
-def _with_rank(shape: Sequence[int], rank: int) -> tuple[int, ...]:
+def with_rank(shape: Sequence[int], rank: int) -> tuple[int, ...]:
     return (1,) * (rank - len(shape)) + tuple(shape)
 
 
 def _broadcast(kernel: Kernel) -> Geometry:
     """Find the innermost loop: the last axes along which each operand keeps either moving or still."""
     shape = kernel.outputs[0].shape
-    padded = [_with_rank(each.shape, len(shape)) for each in kernel.inputs if each.dtype]
+    padded = [with_rank(each.shape, len(shape)) for each in kernel.inputs if each.dtype]
     axes = [(size, tuple(each[axis] > 1 for each in padded)) for axis, size in enumerate(shape) if size > 1]
     spans = [(prod(size for size, _ in span), moves) for moves, span in groupby(axes, lambda axis: axis[1])]
     run, moves = spans[-1] if spans else (1, ())
@@ -182,7 +182,7 @@ def _gather(kernel: Kernel) -> Geometry:
 def _copy(kernel: Kernel) -> Geometry:
     """Find the run of elements that is copied at once, which ends at the last axis whose size changes."""
     after = kernel.outputs[0].shape
-    before = _with_rank(kernel.inputs[0].shape, len(after))
+    before = with_rank(kernel.inputs[0].shape, len(after))
     changed = (axis for axis, (old, new) in enumerate(zip(before, after, strict=False)) if old != new)
     last = max(changed, default=0)
     run = prod(map(min, before[last:], after[last:]))

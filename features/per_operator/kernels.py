@@ -17,7 +17,7 @@ VERSION = "opset version"
 """The attribute of an operator whose later versions have other code. Older timings lack it."""
 
 _LONGEST_LIST = 10
-_REWRITTEN_IN_A_VERSION = {"AveragePool"}
+_REWRITTEN_IN_A_VERSION = {"AveragePool", "Hardmax", "LogSoftmax", "Softmax"}
 _LEAST_WEIGHTS = 1000
 _CONTROL_FLOW = {"If", "Loop", "Scan", "SequenceMap"}
 # How stored timings count the work of an operator whose rule has been corrected since. Predictors were

@@ -11,10 +11,12 @@ from onnx_eta.features.operators.attention import has_untiled_softmax
 from onnx_eta.features.per_operator import walks
 from onnx_eta.features.per_operator.executed_work import UNEXPECTED_SHAPE
 from onnx_eta.features.per_operator.geometry import Geometry, KernelWork, along, geometry_of, transposition
-from onnx_eta.features.per_operator.kernels import Kernel
+from onnx_eta.features.per_operator.kernels import VERSION, Kernel
 
 _COMPARISON, _STRING, _TAP = 60, 400, 20  # in simple operations
 _HEAP_UP_TO = 0.725
+_POOLED_ROW = 2040  # elements, which MLAS has room for
+_AVERAGES_WITH_DILATIONS = 19  # the version
 
 
 def _top(kernel: Kernel, work: KernelWork) -> KernelWork:
@@ -48,11 +50,64 @@ def _resized(kernel: Kernel, work: KernelWork) -> KernelWork:
         window=max(scales),
         window_width=1 + all(scale.is_integer() for scale in scales),
         dilation=1 / min(scales),
+        stride=len(after),
         axes=len(changed),
+        form=work.geometry.form + 4 * _is_doubled_in_blocks(kernel, scales) + 8 * (len(after) > 4),
     )
     taps = {"linear": 2, "cubic": 4}.get(kernel.attributes.get("mode", ""), 1) ** len(changed)
     size = max(prod(before), prod(after)) if kernel.attributes.get("antialias") else prod(after)
     return work._replace(geometry=loops, operations=3 * taps * size)
+
+
+def _is_doubled_in_blocks(kernel: Kernel, scales: list[float]) -> bool:
+    """Say whether a resize just writes each pixel four times, which has a loop of its own."""
+    how = [kernel.attributes.get(name) for name in ("coordinate_transformation_mode", "nearest_mode")]
+    return scales == [1, 1, 2, 2] and (kernel.op == "Upsample" or how == ["asymmetric", "floor"])
+
+
+def _pooled(kernel: Kernel, work: KernelWork) -> KernelWork:
+    """Count each tap that is in the image, unless MLAS has a quicker way for the window."""
+    loops, (_, _, *sides) = work.geometry, kernel.inputs[0].shape
+    if "::" in kernel.op:  # blocks of channels fill the vectors
+        return work
+    window, strides = kernel.attributes["kernel_shape"], kernel.attributes.get("strides") or [1]
+    is_in_mlas, rows = not is_plain_pool(kernel), prod(kernel.outputs[0].shape[:-1])
+    if is_in_mlas and len(sides) > 1 and strides[-1] <= 2 and max(window) <= 32 and sides[-1] <= _POOLED_ROW:
+        form, operations = 2, rows * sides[-1] * (prod(window[:-1]) + window[-1])  # down, and then along
+    elif is_in_mlas and len(sides) == 1 and kernel.op == "MaxPool" and window[0] >= 32:
+        form, operations = 4, 32 * rows * sides[0]  # a running maximum, whatever the window
+    else:
+        form, operations = 0, round(4 * work.operations * taps_inside(kernel)[0])
+    return work._replace(geometry=loops._replace(form=loops.form + form), operations=operations)
+
+
+def is_plain_pool(kernel: Kernel) -> bool:
+    """Say whether a pool needs something that MLAS lacks."""
+    attributes = kernel.attributes
+    if kernel.op == "AveragePool":
+        counts_overhang = attributes.get("ceil_mode") and attributes.get("count_include_pad")
+        return bool(attributes.get(VERSION, 0) >= _AVERAGES_WITH_DILATIONS or counts_overhang)
+    is_dilated = max(attributes.get("dilations") or [1]) > 1
+    return is_dilated or len(kernel.outputs) > 1 or kernel.inputs[0].dtype != TensorProto.FLOAT
+
+
+def _scattered_windows(kernel: Kernel, work: KernelWork) -> KernelWork:
+    """Describe a transposed convolution's product, which has a row for each position of its input."""
+    _, _, *sides = kernel.inputs[0].shape
+    loops = work.geometry._replace(rows=prod(sides), run=sides[-1])
+    return work._replace(geometry=loops, runs_of_elements=work.operations / sides[-1])
+
+
+def _product(kernel: Kernel, work: KernelWork) -> KernelWork:
+    """Tell whether the second operand is packed on each run. Only a constant matrix is packed ahead."""
+    second, loops = kernel.inputs[1], work.geometry
+    if second.constant and len(second.shape) == 2:
+        return work
+    if len(second.shape) <= 2 and kernel.attributes.get("transA"):  # each matrix is then a product of its own
+        *batch, rows, _ = kernel.outputs[0].shape
+        loops = loops._replace(batch=prod(batch), rows=rows)
+    packed = loops.batch * loops.depth * loops.columns
+    return work._replace(geometry=loops._replace(form=loops.form + 4), operations=work.operations + packed)
 
 
 def _regions(kernel: Kernel, work: KernelWork) -> KernelWork:
@@ -174,12 +229,19 @@ _KINDS: dict[Callable[[Kernel, KernelWork], KernelWork], str] = {
     walks.sliced: "Slice",
     walks.tiled: "Tile",
     walks.transposed: "Transpose",
+    walks.swapped_to_the_end: "Hardmax LogSoftmax QLinearSoftmax Softmax",
+    walks.expanded: "Expand",
+    walks.reversed_by_step: "ReverseSequence",
+    walks.split_to_sequence: "SplitToSequence",
+    _pooled: "AveragePool MaxPool",
+    _scattered_windows: "ConvTranspose",
+    _product: "FusedGemm FusedMatMul Gemm MatMul",
     _top: "TopK",
     _sampled: "GridSample",
     _resized: "Resize Upsample",
     _regions: "RoiAlign",
     _blocks: "DepthToSpace SpaceToDepth",
-    _on_an_axis: "Compress CumProd CumSum Hardmax LpNormalization OneHot QLinearSoftmax",
+    _on_an_axis: "Compress CumProd CumSum LpNormalization OneHot",
     _ordered: "Unique",
     _factorised: "Det Inverse",
     _looked_up: "DictVectorizer",

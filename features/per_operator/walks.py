@@ -1,14 +1,18 @@
-"""How ONNX Runtime walks through tensors when it reduces, broadcasts, slices, tiles or transposes them."""
+"""How ONNX Runtime walks through tensors when it reduces, broadcasts, copies or transposes them."""
 
+from collections.abc import Sequence
 from itertools import groupby, takewhile
-from math import prod
+from math import log2, prod
 
 from onnx_eta.features.graph.ir import bits_of
-from onnx_eta.features.per_operator.geometry import Geometry, KernelWork
-from onnx_eta.features.per_operator.kernels import Kernel
+from onnx_eta.features.per_operator.geometry import Geometry, KernelWork, along, transposition, with_rank
+from onnx_eta.features.per_operator.kernels import VERSION, Kernel
 
-# Spans of axes that are kept (K) or reduced (R). Sums, means and extremes have a loop for each of these.
-_FAST_PATTERNS = ["K", "R", "KR", "RK", "KRK", "RKR"]
+_VECTORISED_REDUCTIONS = {"ReduceMax", "ReduceMean", "ReduceMin", "ReduceSum"}
+_OWN_LOOPS = ["R", "KR", "RK", "KRK", "RKR"]
+_ONE_AXIS_SOFTMAX = 13  # the version. Earlier ones take all later axes too
+_SCALAR = 8  # simple operations for one that uses no vector
+_NEW_TENSOR = 300  # runs of elements that take as long as allocating one
 _INDEXED = 25  # simple operations to find an element's place by counting through the axes
 
 
@@ -18,16 +22,30 @@ def flat(kernel: Kernel, work: KernelWork) -> KernelWork:
 
 
 def reduced(kernel: Kernel, work: KernelWork) -> KernelWork:
+    """Find the spans of axes that are kept (K) or reduced (R). An axis of size 1 counts as any other."""
     shape = kernel.inputs[0].shape
     given = [kernel.attributes.get("axis", 0)] if kernel.op.startswith("Arg") else kernel.listed("axes", 1)
     axes = {axis % len(shape) for axis in given or range(len(shape))}
-    sides = [("R" if axis in axes else "K", size) for axis, size in enumerate(shape) if size > 1]
+    sides = [("R" if axis in axes else "K", size) for axis, size in enumerate(shape)]
     spans = [(name, prod(size for _, size in span)) for name, span in groupby(sides, lambda side: side[0])]
-    pattern, (last, run) = "".join(name for name, _ in spans), spans[-1]
-    form = _FAST_PATTERNS.index(pattern) if pattern in _FAST_PATTERNS else len(_FAST_PATTERNS) + (last == "K")
+    pattern, sizes = "".join(name for name, _ in spans), [size for _, size in spans]
     results, depth = prod(kernel.outputs[0].shape), prod(size for name, size in spans if name == "R")
-    loops = Geometry(spans[0][1], results, run if last == "K" else 1, depth, run, axes=len(spans), form=form)
-    return work._replace(geometry=loops, runs_of_elements=prod(shape) / run + results)
+    is_last_kept, run = pattern.endswith("K"), sizes[-1]
+    if kernel.op in _VECTORISED_REDUCTIONS and _has_own_loop(pattern, sizes):
+        form, operations, runs = 2 + _OWN_LOOPS.index(pattern), work.operations, prod(shape) / run
+    else:  # each result is added up on its own, an element at a time
+        innermost = [size for name, size in spans if name == "R"][-1]
+        form, operations, runs = is_last_kept, _SCALAR * work.operations, prod(shape) / innermost + results
+    loops = Geometry(sizes[0], results, run if is_last_kept else 1, depth, run, axes=len(spans), form=form)
+    return work._replace(geometry=loops, operations=operations, runs_of_elements=runs)
+
+
+def _has_own_loop(pattern: str, sizes: Sequence[int]) -> bool:
+    if pattern == "RK":
+        return sizes[0] > 16 and max(sizes) > 256
+    if len(pattern) == 3:
+        return sizes[pattern.index("K")] > 1
+    return pattern in _OWN_LOOPS
 
 
 def broadcast(kernel: Kernel, work: KernelWork) -> KernelWork:
@@ -82,4 +100,55 @@ def transposed(kernel: Kernel, work: KernelWork) -> KernelWork:
         geometry=loops._replace(window=run, stride=len(order), form=loops.form + 4 * is_word),
         operations=_INDEXED * prod(source.shape) if is_indexed else 0,
         runs_of_elements=prod(source.shape) / run / (8 if is_word else 1),
+    )
+
+
+def swapped_to_the_end(kernel: Kernel, work: KernelWork) -> KernelWork:
+    """Count the two transposes that swap a softmax's axis with the last. Only its neighbour's are quick."""
+    source = kernel.inputs[0]
+    order, axis = list(range(len(source.shape))), kernel.attributes.get("axis", -1) % len(source.shape)
+    is_flattened = kernel.attributes.get(VERSION, _ONE_AXIS_SOFTMAX) < _ONE_AXIS_SOFTMAX
+    loops = along(source.shape, order[axis:] if is_flattened else [axis])
+    work = work._replace(geometry=loops, runs_of_elements=loops.rows * loops.columns)
+    if loops.columns == 1:
+        return work
+    order[axis], order[-1] = order[-1], order[axis]
+    swap = transposition(source.shape, order)
+    is_indexed = swap.axes > 1 and not swap.form
+    return work._replace(
+        geometry=loops._replace(form=1 + is_indexed),
+        operations=work.operations + (2 * _INDEXED * prod(source.shape) if is_indexed else 0),
+        read_bytes=work.read_bytes + 2 * source.bytes,
+        written_bytes=work.written_bytes + 2 * source.bytes,
+    )
+
+
+def expanded(kernel: Kernel, work: KernelWork) -> KernelWork:
+    """Count a copy of each run of the input, and then the doublings that fill each new axis."""
+    after = kernel.outputs[0].shape
+    before = with_rank(kernel.inputs[0].shape, len(after))
+    grown = [axis for axis, (old, new) in enumerate(zip(before, after, strict=True)) if old != new]
+    copies = sum(prod(before[:axis]) * (1 + log2(after[axis])) for axis in grown)
+    run = prod(after[grown[-1] + 1 :])
+    loops = Geometry(rows=copies, columns=after[grown[-1]], run=run, axes=len(grown))
+    return work._replace(geometry=loops, runs_of_elements=copies)
+
+
+def reversed_by_step(kernel: Kernel, work: KernelWork) -> KernelWork:
+    """Count a copy for each step of each sequence."""
+    first, second, *rest = kernel.inputs[0].shape
+    loops = Geometry(rows=first, columns=second, run=prod(rest), form=kernel.attributes.get("time_axis", 0))
+    return work._replace(geometry=loops, runs_of_elements=first * second)
+
+
+def split_to_sequence(kernel: Kernel, work: KernelWork) -> KernelWork:
+    """Count a new tensor for each place along the axis, or for each of the given sizes."""
+    source, sizes = kernel.inputs[0], kernel.input_at(1)
+    loops = along(source.shape, [kernel.attributes.get("axis", 0)])
+    parts = sizes.shape[0] if sizes and sizes.shape else loops.depth / (kernel.number_at(1) or 1)
+    return work._replace(
+        geometry=loops._replace(window=parts),
+        read_bytes=source.bytes,
+        written_bytes=source.bytes,
+        runs_of_elements=parts * (_NEW_TENSOR + loops.rows),
     )

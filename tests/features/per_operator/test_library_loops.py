@@ -66,3 +66,54 @@ def test_the_work_of_a_top_k_grows_with_k_and_is_less_unsorted(tmp_path):
 def test_a_blocked_convolution_does_no_work_for_taps_in_the_padding(tmp_path):
     text = "g (float[1,16,8,8] x) => (float[1,16,8,8] y) {y = Conv<dilations=[9,9], pads=[9,9,9,9]>(x, w)}"
     assert features_of(save_model(tmp_path, text, w=(16, 16, 3, 3)))["macs"].max() == prod((16, 16, 8, 8))
+
+
+def of_one_node(folder, shape, node, constants="", opset=21):
+    text = f"g (float{list(shape)} x) => (float[{','.join('?' * len(shape))}] y) <{constants}> {{y = {node}}}"
+    return {name: each[0] for name, each in features_of(save_model(folder, text, opset=opset)).items()}
+
+
+def test_a_softmax_is_charged_for_moving_its_axis_only_where_it_does(tmp_path):
+    def work(axis, opset=21):
+        found = of_one_node(tmp_path, (2, 20, 30, 40), f"Softmax<axis={axis}>(x)", opset=opset)
+        return found["written_bytes"], found["operations"]
+
+    (in_place, arithmetic), neighbour, further = work(3), work(2), work(1)
+    assert neighbour == (3 * in_place, arithmetic)
+    assert further[0] == 3 * in_place and further[1] > 5 * arithmetic
+    assert work(1, opset=11) == (in_place, arithmetic)
+
+
+@pytest.mark.parametrize(
+    ("vectorised", "scalar"),
+    [
+        ([(2, 150, 900), "ReduceSum", 1], [(1, 300, 900), "ReduceSum", 1]),
+        ([(300, 900), "ReduceSum", 0], [(3, 90000), "ReduceSum", 0]),
+        ([(300, 900), "ReduceSum", 1], [(300, 900), "ReduceL1", 1]),
+    ],
+)
+def test_a_reduction_without_a_loop_of_its_own_is_more_work(tmp_path, vectorised, scalar):
+    quick, slow = (
+        of_one_node(tmp_path, shape, f"{op}(x, axes)", f"int64[1] axes = {{{axis}}}")["operations"]
+        for shape, op, axis in (vectorised, scalar)
+    )
+    assert slow > 4 * quick
+
+
+def test_a_wide_pool_takes_two_passes_unless_its_stride_is_long(tmp_path):
+    def for_each_result(stride):
+        node = f"MaxPool<kernel_shape=[15,15], strides=[{stride},{stride}]>(x)"
+        found = of_one_node(tmp_path, (1, 3, 300, 300), node)
+        return found["operations"] / found["elements_out"]
+
+    assert for_each_result(1) == pytest.approx(15 + 15, rel=0.1)
+    assert for_each_result(3) >= 15 * 15
+
+
+def test_a_long_window_adds_work_to_an_average_but_not_to_a_running_maximum(tmp_path):
+    def growth(op):
+        nodes = (f"{op}<kernel_shape=[{width}]>(x)" for width in (40, 400))
+        short, long = (of_one_node(tmp_path, (1, 3, 9000), node, opset=18)["operations"] for node in nodes)
+        return long / short
+
+    assert [growth("MaxPool"), growth("AveragePool")] == pytest.approx([1, 10], rel=0.05)
