@@ -18,6 +18,7 @@ from pathlib import Path
 import platformdirs
 
 CACHE = platformdirs.user_cache_path("onnx-eta") / "generative-models"
+GENERATORS = CACHE.with_name("real-models") / "generators.json"
 RANDOM_EXPORTS = Path(__file__).resolve().with_name("random_exports.py")
 SMOLLM = "HuggingFaceTB/SmolLM2-135M-Instruct"
 _ARCHITECTURES = {"llama": "Llama", "qwen2": "Qwen2", "phi": "Phi", "gemma3_text": "Gemma3"}
@@ -166,6 +167,13 @@ MODELS = [
         "phi_2.7b", "genai", _random("phi", 32, 2560, 10240, 32, 32, 51200, **_PHI), (512,), sealed=True
     ),
 ]
+# Into the bank. The open GPT-2 and Whisper are not, since they have the layers of sealed ones.
+HARVESTED = ["smollm_int4", "smollm_int8", "smollm_fp32", "t5", "llama_360m", "llama_1b"]
+
+
+def case_of(model: Generative) -> dict:
+    family = model.name.partition("_")[0]
+    return {"family": family, "model": model.name, "path": str(model.path), "sealed": model.sealed}
 
 
 def main(parser) -> None:
@@ -177,3 +185,6 @@ def main(parser) -> None:
             print(f"Making {folder}", file=sys.stderr)
             model.write(draft := CACHE / f"partial-{model.name}")
             draft.rename(folder)
+    made = [each for each in MODELS if each.name in HARVESTED and each.path.exists()]
+    GENERATORS.parent.mkdir(parents=True, exist_ok=True)
+    GENERATORS.write_text(json.dumps(list(map(case_of, made)), indent=1))

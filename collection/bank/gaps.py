@@ -1,10 +1,11 @@
-"""What the bank lacks for a CPU: generated networks, and exported architectures with new kernels."""
+"""What the bank lacks for a CPU: generated networks, and real models with new kernels."""
 
 import logging
 import math
 import zlib
 from collections import Counter
-from collections.abc import Container, Hashable, Iterable, Iterator
+from collections.abc import Container, Hashable, Iterable, Iterator, Sequence
+from dataclasses import replace
 from functools import cache
 from itertools import count
 from pathlib import Path
@@ -14,12 +15,13 @@ import onnxruntime
 
 from onnx_eta.collection.bank.files import Bank, Part, Recording
 from onnx_eta.collection.bank.real_models import listed
-from onnx_eta.collection.calibration.workloads import workload_of
+from onnx_eta.collection.calibration.workloads import around, workload_of
 from onnx_eta.collection.networks import nodes, sampling
 from onnx_eta.collection.networks.sampling import FAMILIES, Sample
 from onnx_eta.collection.timing.cases import prepare
 from onnx_eta.collection.timing.tracing import Workload
 from onnx_eta.errors import InputError
+from onnx_eta.features.graph.reading.denormals import denormal_shares
 from onnx_eta.features.graph.shapes.bindings import Bindings
 from onnx_eta.features.per_operator.code_paths import code_path
 from onnx_eta.features.per_operator.kernels import Kernel
@@ -29,7 +31,6 @@ from onnx_eta.features.per_operator.timing_form import HARVESTED, NODES, in_pres
 log = logging.getLogger(__name__)
 
 _OF_GENERATED: list[Part] = ["timings", "searched"]
-_FEWEST_UNLIKE = 3
 _MOST_MACS = 1.2e10
 _INDICES = 10_000
 
@@ -89,37 +90,56 @@ def thinnest_first(bank: Bank, cpu: str, but_for: Container[str] = ()) -> Iterat
 
 
 def harvest(bank: Bank, cpu: str) -> Iterator[Workload]:
-    """Yield the unsealed architectures that the CPU has not run, and that have kernels unlike any there.
+    """Yield the unsealed real models that the CPU has not run, and that have kernels unlike any there.
 
     The bank gets only the description and the time of each kernel, and no graph or weights. A family has one
     index, to be held out whole.
     """
     rows = bank.timings(cpu)
-    done = {row["name"] for row in rows}
-    known = _kinds(map(Kernel.from_json, {text for row in rows for text in row["kernels"]}))
-    for case in listed("architectures"):
+    done = {row["name"].partition(" ")[0] for row in rows}
+    networks = {tuple(row["kernels"]) for row in rows}
+    known = {kind for texts in networks for kind in _kinds(list(map(Kernel.from_json, texts)))}
+    for case in (*listed("generators"), *listed("architectures"), *listed("cases")):
         if case["sealed"] or case["model"] in done:
             continue
-        bindings, index = Bindings(case["shapes"]), zlib.crc32(case["family"].encode()) % _INDICES
-        try:
-            subject = prepare(case["model"], Path(case["path"]), bindings)
-            workload = workload_of(subject, bindings, "enable_all", HARVESTED, index, timed_whole=True)
-        except (InputError, NotOptimisedError) as error:
-            log.warning("Passed over %s: %s", case["model"], error)
-            continue
-        kernels = [call.kernel for call in workload.execution.calls]
-        unlike = _kinds(kernels) - known
-        if len(unlike) >= min(_FEWEST_UNLIKE, len(kernels)) and sum(k.macs for k in kernels) <= _MOST_MACS:
-            known |= unlike
-            yield workload
+        for workload in _workloads_of(case):
+            kernels = [call.kernel for call in workload.execution.calls]
+            if (unlike := _kinds(kernels) - known) and sum(each.macs for each in kernels) <= _MOST_MACS:
+                known |= unlike
+                yield workload
 
 
-def _kinds(kernels: Iterable[Kernel]) -> set[Hashable]:
-    """Group the kernels that take one code path, and whose sizes are within a factor of about two."""
+def _workloads_of(case: dict[str, Any]) -> Iterator[Workload]:
+    """Yield a model at its shapes. A generator has none, and gives its steps at several lengths.
+
+    A workload's name is the model's, and after a space what tells its sizes apart.
+    """
+    name, path, index = case["model"], Path(case["path"]), zlib.crc32(case["family"].encode()) % _INDICES
+    try:
+        if "shapes" not in case:
+            for step in around([path], Bindings()):
+                titled = replace(step, name=f"{name} {step.name}")
+                yield replace(titled, family=HARVESTED, index=index, timed_whole=True)
+        elif not denormal_shares(path):  # which slow a kernel in a way that its description doesn't show
+            bindings = Bindings(case["shapes"], values=case.get("values", {}))
+            subject = prepare(f"{name} {zlib.crc32(str(case['shapes']).encode()):x}", path, bindings)
+            yield workload_of(subject, bindings, "enable_all", HARVESTED, index, timed_whole=True)
+    except (InputError, NotOptimisedError) as error:
+        log.warning("Passed over %s: %s", name, error)
+
+
+def _kinds(kernels: Sequence[Kernel]) -> set[Hashable]:
+    """Group a network's kernels by code path, and by their sizes and its own within a factor of about two."""
+
+    def rounded(size: float) -> int:
+        return round(math.log2(size + 1))
+
+    traffic = rounded(sum(kernel.bytes for kernel in kernels))  # which decides what stays in the caches
     return {
         (
             code_path(kernel),
-            *(tuple(round(math.log2(size + 1)) for size in each.shape) for each in kernel.inputs[:2]),
+            traffic,
+            *(tuple(map(rounded, each.shape)) for each in kernel.inputs[:4]),
             str([kernel.attributes.get(name) for name in ("perm", "strides", "dilations", "axis")]),
         )
         for kernel in kernels

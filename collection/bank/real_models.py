@@ -1,4 +1,4 @@
-"""The times of the real-model set. They are for judging predictors, and nothing is trained on them."""
+"""The times of the real-model set. They are for judging predictors, and none is trained on these times."""
 
 import json
 from collections.abc import Sequence
