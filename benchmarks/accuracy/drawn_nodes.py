@@ -1,14 +1,17 @@
 """Time random nodes that no predictor has been trained on, beside what a fresh install predicts.
 
 It draws nodes as the bank's search does, with other seeds, until so many take over 0.1 ms on one thread.
-Their seeds and times stay in FILE, so that a later call only predicts them again. Each also gets a budget of
-half its time, which should not be kept.
+A node's time is its fastest in several passes over all of them: within one moment, a neighbour on the host
+can slow each run by half. Their seeds and times stay in FILE, so that a later call only predicts them again.
+Each also gets a budget of half its time, which should not be kept.
 """
 
 import tempfile
 from collections import Counter
+from collections.abc import Iterator
 from contextlib import suppress
-from itertools import count
+from functools import partial
+from itertools import count, islice
 from pathlib import Path
 from statistics import mean
 from typing import NamedTuple
@@ -20,12 +23,13 @@ from accuracy.scores import FACTOR_COLUMNS, Outcome, Table, factor_scores
 from accuracy.sittings import read_rows, write_rows
 from onnx_eta.collection.calibration.workloads import saved
 from onnx_eta.collection.networks import nodes, sampling
+from onnx_eta.collection.timing.host.contention import ContentionMonitor
 from onnx_eta.collection.timing.tracing import options_for
 from onnx_eta.collection.timing.workers.worker import Worker, WorkerError
 from onnx_eta.reporting.terminal import table
 
-FIRST_SEED = 5_000_000
-SHORTEST_MS, WITHIN = 0.1, 1.5
+FIRST_SEED = 6_000_000
+SHORTEST_MS, WITHIN, PASSES = 0.1, 1.5, 3
 
 
 class ScoredNode(NamedTuple):
@@ -38,18 +42,27 @@ def drawn(seed: int) -> sampling.Sample:
     return sampling.design(sampling.NODES, nodes.index_of(seed))
 
 
-def measure(wanted: int, scratch: Path) -> list[dict]:
-    rows, options, seeds = [], options_for("enable_all", 1, 20), count(FIRST_SEED)
-    while len(rows) < wanted:
+def timed(seeds: Iterator[int], scratch: Path) -> Iterator[tuple[int, float]]:
+    """Yield each valid node's seed with its fastest run of one round."""
+    options, monitor = options_for("enable_all", 1, 20), ContentionMonitor()
+    while True:
         with suppress(WorkerError), Worker(8000) as worker:  # an invalid node ends its worker
             worker.await_start()
-            while len(rows) < wanted:
-                subject = saved(drawn(seed := next(seeds)), scratch)
-                worker.call("load", scratch, options, subject.feeds, None, timeout=20)
+            for seed in seeds:
+                worker.call("load", scratch, options, saved(drawn(seed), scratch).feeds, None, timeout=20)
                 worker.call("run", timeout=20)
-                if (min_ms := min(worker.call("round", 0, timeout=20))) > SHORTEST_MS:
-                    rows.append({"seed": seed, "min_ms": min_ms})
-    return rows
+                samples, _ = monitor.watch(1, partial(worker.call, "round", 0, timeout=20))
+                yield seed, min(samples)
+            return
+
+
+def measure(wanted: int, scratch: Path) -> list[dict]:
+    is_long = (each for each in timed(count(FIRST_SEED), scratch) if each[1] > SHORTEST_MS)
+    passes = {seed: [ms] for seed, ms in islice(is_long, round(1.1 * wanted))}  # some only seemed long
+    for seed, ms in timed(iter([*passes] * (PASSES - 1)), scratch):
+        passes[seed].append(ms)
+    rows = [{"seed": seed, "min_ms": min(times), "passes": times} for seed, times in passes.items()]
+    return [row for row in rows if row["min_ms"] > SHORTEST_MS][:wanted]
 
 
 def scored(rows: list[dict], machine: object) -> list[ScoredNode]:
