@@ -15,8 +15,10 @@ _USUAL_COSTS = [3, 1.5e-5, 5e-5, 1.5e-5, 2e-5, 2e-5, 1e-3]
 FEWEST_TIMINGS = 4
 _LONG_US = 20
 FLAG_VALUES = 16
-# In standard deviations of each of the `sizes`, of which the thread count is the last.
-_BLUR = [*(0.25 if name.startswith("model_") else 0.05 for name in KERNEL_COLUMNS[1:FIRST_FLAG]), 0]
+# In standard deviations of each of the `sizes`, of which the thread count is the last. A model's own sizes
+# identify it best, but its weights either fit in a cache or don't, and more blur would hide where.
+_BLUR_OF_A_MODEL = {"model_weight_bytes": 0.08, "model_largest_bytes": 0.25, "model_kernels": 0.25}
+_BLUR = [*(_BLUR_OF_A_MODEL.get(name, 0.05) for name in KERNEL_COLUMNS[1:FIRST_FLAG]), 0]
 
 
 class Raw(NamedTuple):

@@ -16,7 +16,7 @@ from onnx_eta.training.common.trees import near_a_border
 from onnx_eta.training.per_operator import starting
 from onnx_eta.training.per_operator.encoding import FLAG_VALUES, Encoded, Raw
 from onnx_eta.training.per_operator.kernel_models import on_host, tree_features
-from onnx_eta.training.per_operator.predictor import FittedParts, KernelSums
+from onnx_eta.training.per_operator.predictor import FittedParts, KernelSums, MachineInputs
 from onnx_eta.training.per_operator.table import OperatorTable
 from onnx_eta.training.per_operator.whole_models import RATIOS, ratio_features
 
@@ -32,15 +32,15 @@ class _Calibrated(KernelSums):
 
     def __init__(self, parts: FittedParts) -> None:
         super().__init__(parts)
-        self.hosts, self.overheads, self.reaches, _ = self.inputs_of(next(iter(self.cpus))).values()
+        self.machine = self.inputs_of(next(iter(self.cpus)))
 
     def forward(
         self, kernels: Tensor, operators: Tensor, runs: Tensor, setting: Tensor, start: Tensor, doubt: Tensor
     ) -> tuple[Tensor, ...]:
         zeros = torch.zeros_like(runs)
         rows = self.encoder(Raw(kernels, operators, setting[:1] + zeros, zeros, start))
-        log_us = self.by_host(rows) @ self.hosts
-        *others, own_doubt = self.outputs(rows, log_us, runs, setting, self.overheads, self.reaches).values()
+        log_us = self.by_host(rows) @ self.machine.hosts
+        *others, own_doubt = self.outputs(rows, log_us, runs, setting, self.machine).values()
         return *others, torch.minimum(own_doubt, doubt)  # a kernel may be near the bank's, or near its own
 
 
@@ -64,7 +64,8 @@ class _Pretrained(KernelSums):
         by_host = self.by_host(rows := self.encoder(raw))
         basis = _basis_of(raw, rows, by_host, known)
         log_us = by_host @ hosts + (basis * remainder).sum(1)
-        return *self.outputs(rows, log_us, runs, setting, overheads, reaches).values(), log_us, basis
+        machine = MachineInputs(hosts, overheads, reaches, remainder)
+        return *self.outputs(rows, log_us, runs, setting, machine).values(), log_us, basis
 
 
 def export(parts: FittedParts, start: bytes | None, metadata: Mapping[str, object]) -> onnx.ModelProto:
@@ -86,8 +87,8 @@ def export(parts: FittedParts, start: bytes | None, metadata: Mapping[str, objec
         starting.put_before(start, model.graph)
     else:
         module, cpu = _Pretrained(parts), next(iter(parts.cpus))
-        columns = module(**example, **module.inputs_of(cpu, 1))[-1].shape[1]
-        machine = module.inputs_of(cpu, columns)
+        columns = module(**example, **module.inputs_of(cpu, 1)._asdict())[-1].shape[1]
+        machine = module.inputs_of(cpu, columns)._asdict()
         outputs = [*_OUTPUTS, "kernel_log_us", "basis"]
         model = to_onnx(module, example | machine, outputs, fixed=["setting", *machine])
         set_defaults(model.graph, parts.cpus[cpu].inputs(columns))
@@ -118,14 +119,14 @@ def _both_answers(
     """Pair the file's answers for one network with the trained ones, but for what rounding decides."""
     raw, cpu = predictor.encoder.raw(kernels.assign(busy=False)), kernels["cpu"].iloc[0]
     runs, setting = torch.tensor(kernels["runs"].to_numpy("f")), torch.tensor(settings.to_numpy("f")[0])
-    hosts, overheads, reaches, _ = predictor.inputs_of(cpu).values()
+    machine = predictor.inputs_of(cpu)
     inputs = {"kernels": raw.kernels, "operators": raw.operators, "runs": runs, "setting": setting}
     if raw.start is None:
-        inputs |= {"hosts": hosts, "overheads": overheads, "reaches": reaches}
+        inputs |= {"hosts": machine.hosts, "overheads": machine.overheads, "reaches": machine.reaches}
     feeds = {name: each.numpy() for name, each in inputs.items()}
     exported = dict(zip(_OUTPUTS, map(torch.tensor, session.run(_OUTPUTS, feeds)), strict=True))
     rows = predictor.encoder(raw)
-    trained = predictor.outputs(rows, predictor.by_host(rows) @ hosts, runs, setting, overheads, reaches)
+    trained = predictor.outputs(rows, predictor.by_host(rows) @ machine.hosts, runs, setting, machine)
     undecided = near_a_border(
         predictor.models["min_ms"], lambda nudge: on_host(tree_features(rows, nudge), 0, 0)
     )
@@ -136,7 +137,7 @@ def _both_answers(
 
     # From the file's own kernel times, so that one which went down another branch is not counted here.
     sums = exported["kernel_ms"].sum(0, keepdim=True), runs.sum(0, keepdim=True)
-    estimates = predictor.estimates(*sums, setting[:, None], overheads, reaches)
+    estimates = predictor.estimates(*sums, setting[:, None], machine)
     features = ratio_features(estimates["min_ms"], sums[1], setting[:1])
     ratios = torch.nn.ModuleList(predictor.models[target] for target in RATIOS)
     if not near_a_border(ratios, features.add):

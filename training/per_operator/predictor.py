@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -16,7 +17,7 @@ from onnx_eta.training.common.trials import Fit
 from onnx_eta.training.per_operator.doubt import Doubt
 from onnx_eta.training.per_operator.encoding import Encoded, KernelEncoder, Raw
 from onnx_eta.training.per_operator.table import OperatorTable
-from onnx_eta.training.per_operator.whole_models import RATIOS, host_spread, ratio_features
+from onnx_eta.training.per_operator.whole_models import RATIOS, contention_by_cpu, host_spread, ratio_features
 
 _SHORTEST_US = 0.15
 _LEAST_IF_SLOW, _IN_THE_BANK = 0.3, 0.5  # the weight of a whole timing that is slower than the fit
@@ -33,6 +34,8 @@ class FittedParts:
     fits: Mapping[str, Fit] = field(default_factory=dict)
     """Each target's fit. A target that has none is taken to equal what it is a ratio to."""
     doubt: Doubt | None = None
+    contention: Mapping[str, float] = field(default_factory=dict)
+    """Each CPU's ratio of `average_ms` to `min_ms`, as a power of the one that is fitted to all."""
     spread: HostSpread = field(default_factory=HostSpread)
 
     def with_fit(self, fit: Fit, table: OperatorTable) -> "FittedParts":
@@ -40,6 +43,8 @@ class FittedParts:
         parts = replace(self, fits={**self.fits, fit.target: fit})
         if fit.target == "average_ms":
             timed = table.only(table.networks["min_ms"].notna())
+            pooled = KernelSums(replace(parts, contention={})).of_table(timed)
+            parts = replace(parts, contention=contention_by_cpu(timed, pooled))
             return replace(parts, spread=host_spread(timed, KernelSums(parts).of_table(timed)))
         if fit.target != "min_ms":
             return parts
@@ -56,17 +61,30 @@ class FittedParts:
         return replace(parts, cpus=cpus)
 
 
+class MachineInputs(NamedTuple):
+    """An `Adaptation`, as tensors."""
+
+    hosts: Tensor
+    overheads: Tensor
+    reaches: Tensor
+    remainder: Tensor
+
+
 class KernelSums(nn.Module):
-    """Adds kernels' times up to estimates. `overheads` and `reaches` are an `Adaptation`'s, as tensors."""
+    """Adds kernels' times up to estimates."""
 
     def __init__(self, parts: FittedParts) -> None:
         super().__init__()
         self.encoder, self.cpus, self.doubt = parts.encoder, parts.cpus, parts.doubt
         self.spread = parts.spread
+        # A CPU has a share of its own hosts alone.
+        by_cpu = [np.sign(own.hosts) * parts.contention.get(cpu, 1) for cpu, own in parts.cpus.items()]
+        self.contention = torch.tensor(np.sum(by_cpu, 0), dtype=torch.float32)
         self.models = nn.ModuleDict({target: fit.module for target, fit in parts.fits.items()})
 
-    def inputs_of(self, cpu: str, basis_columns: int = 0) -> dict[str, Tensor]:
-        return {name: torch.tensor(each) for name, each in self.cpus[cpu].inputs(basis_columns).items()}
+    def inputs_of(self, cpu: str, basis_columns: int = 0) -> MachineInputs:
+        arrays = self.cpus[cpu].inputs(basis_columns)
+        return MachineInputs(**{name: torch.tensor(each) for name, each in arrays.items()})
 
     def by_host(self, rows: Encoded) -> Tensor:
         """Give the log of each kernel's microseconds in the profiler, on each recorded host."""
@@ -80,18 +98,19 @@ class KernelSums(nn.Module):
         return torch.clamp(long + scale_if_short * short - profiler, min=_SHORTEST_US) / 1e3
 
     def estimates(
-        self, kernel_ms: Tensor, runs: Tensor, setting: Tensor, overheads: Tensor, reaches: Tensor
+        self, kernel_ms: Tensor, runs: Tensor, setting: Tensor, machine: MachineInputs
     ) -> dict[str, Tensor]:
         """Estimate networks from the sums over their kernels. `setting` has a column for each network."""
-        (threads, edges, entries), (call, edge, entry) = setting.unbind(), overheads[4:].split(1)
+        (threads, edges, entries), (call, edge, entry) = setting.unbind(), machine.overheads[4:].split(1)
         estimates = {"min_ms": kernel_ms + (call + edge * edges + entry * entries) / 1e3}
         features = ratio_features(estimates["min_ms"], runs, threads)
         for target, (base, least, most) in RATIOS.items():
+            power = machine.hosts @ self.contention if target == "average_ms" else 1
             ratio = self.models[target](features).clamp(least, most).exp() if target in self.models else 1
-            estimates[target] = estimates[base] * ratio
+            estimates[target] = estimates[base] * ratio**power
         usual = (estimates["average_ms"] / estimates["min_ms"]).log()
         of_hosts = (1 - self.spread.quiet) * usual, (self.spread.busy - 1) * usual
-        for target, own in zip(TARGETS, reaches.unbind(), strict=True):
+        for target, own in zip(TARGETS, machine.reaches.unbind(), strict=True):
             down, up = own.unbind()
             if target == "average_ms":
                 down, up = (
@@ -102,12 +121,12 @@ class KernelSums(nn.Module):
         return estimates
 
     def outputs(
-        self, rows: Encoded, log_us: Tensor, runs: Tensor, setting: Tensor, overheads: Tensor, reaches: Tensor
+        self, rows: Encoded, log_us: Tensor, runs: Tensor, setting: Tensor, machine: MachineInputs
     ) -> dict[str, Tensor]:
         """Give a network's outputs. `setting` has the threads, its edges, and its entries to subgraphs."""
-        kernel_ms = self.kernel_ms(log_us, setting[:1], overheads) * runs
+        kernel_ms = self.kernel_ms(log_us, setting[:1], machine.overheads) * runs
         sums = kernel_ms.sum(0, keepdim=True), runs.sum(0, keepdim=True)
-        estimates = self.estimates(*sums, setting[:, None], overheads, reaches)
+        estimates = self.estimates(*sums, setting[:, None], machine)
         assert self.doubt
         excess = self.encoder.excess(rows)
         of_kernels = {
@@ -120,7 +139,7 @@ class KernelSums(nn.Module):
     @torch.no_grad()
     def log_us(self, kernels: pd.DataFrame, cpu: str) -> Tensor:
         """Predict the kernels on a typical host with that CPU, while it is quiet."""
-        raw, hosts = self.encoder.raw(kernels.assign(busy=False)), self.inputs_of(cpu)["hosts"]
+        raw, hosts = self.encoder.raw(kernels.assign(busy=False)), self.inputs_of(cpu).hosts
         batches = zip(*(column.split(_BATCH_ROWS) for column in raw if column is not None), strict=True)
         return torch.cat([self.by_host(self.encoder(Raw(*batch))) @ hosts for batch in batches])
 
@@ -140,10 +159,10 @@ class KernelSums(nn.Module):
         parts = []
         for cpu, own in table.by_cpu.items():
             inputs, threads = self.inputs_of(cpu), torch.tensor(own.kernels["threads"].to_numpy("f"))
-            kernel_ms = self.kernel_ms(self.log_us(own.kernels, cpu), threads, inputs["overheads"])
+            kernel_ms = self.kernel_ms(self.log_us(own.kernels, cpu), threads, inputs.overheads)
             columns = own.totals(kernel_ms.numpy()), own.totals(1), own.networks[_SETTING].to_numpy().T
             sums, runs, settings = (torch.tensor(np.asarray(each, np.float32)) for each in columns)
-            estimates = self.estimates(sums, runs, settings, inputs["overheads"], inputs["reaches"])
+            estimates = self.estimates(sums, runs, settings, inputs)
             arrays = {name: each.double().numpy() for name, each in estimates.items()}
             parts.append(pd.DataFrame(arrays, own.networks.index))
         return pd.concat(parts).reindex(table.networks.index)

@@ -72,8 +72,9 @@ def _cpu_of_host(table: OperatorTable) -> torch.Tensor:
 
 
 def _typical_hosts(table: OperatorTable) -> dict[str, Adaptation]:
-    """Describe each CPU as a mean of its recorded hosts, which count by what they timed while quiet."""
-    quiet = table.networks.pivot_table("traced_quietly", "source", "cpu", "sum").add(1).fillna(0)
+    """Describe each CPU as a mean of its recorded hosts, which count by their quietly timed kernels."""
+    kernels = table.kernels.assign(quiet=~table.kernels["busy"])
+    quiet = kernels.pivot_table("quiet", "source", "cpu", "sum").add(1).fillna(0)
     return {str(cpu): Adaptation((counts / counts.sum()).tolist()) for cpu, counts in quiet.items()}
 
 

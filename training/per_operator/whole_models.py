@@ -1,5 +1,6 @@
 """How a network's other targets relate to `min_ms`."""
 
+import math
 from graphlib import TopologicalSorter
 
 import numpy as np
@@ -22,6 +23,7 @@ ORDER = list(TopologicalSorter({name: [base] for name, base in _BASES.items()}).
 RATIOS = {name: (_BASES[name], _TRANSFORMS[name].least, _TRANSFORMS[name].most) for name in ORDER[1:]}
 
 _LONGEST_MS = 40  # a longer network runs so few times in a round that its average is nearly its minimum
+_PRIOR_HOSTS = 0.5
 
 
 def ratio_features(min_ms: Tensor, kernel_runs: Tensor, threads: Tensor) -> Tensor:
@@ -35,11 +37,24 @@ def _timed_on_any_host(table: OperatorTable) -> OperatorTable:
     return table.only(times <= max(_LONGEST_MS, times.median()))
 
 
-def host_spread(table: OperatorTable, estimates: pd.DataFrame) -> HostSpread:
-    """Find how far the measured ratios of `average_ms` to `min_ms` lie from the estimated ones."""
+def _powers(table: OperatorTable, estimates: pd.DataFrame) -> "pd.Series[float]":
+    """Give each network's ratio of `average_ms` to `min_ms`, as a power of the estimated one."""
     networks = _timed_on_any_host(table).networks
     measured, usual = (np.log(each["average_ms"] / each["min_ms"]) for each in (networks, estimates))
-    quiet, busy = (measured / usual.clip(lower=0.01)).dropna().quantile([0.05, 0.95])
+    powers: pd.Series[float] = measured / usual.clip(lower=0.01)
+    return powers.dropna()
+
+
+def contention_by_cpu(table: OperatorTable, estimates: pd.DataFrame) -> dict[str, float]:
+    """Find the power that each CPU's hosts usually have. The fewer they are, the nearer it stays to 1."""
+    by_host = _powers(table, estimates).groupby([table.networks["cpu"], table.networks["source"]]).median()
+    logs = by_host.clip(lower=0.1).map(math.log).groupby(level="cpu")
+    return {str(cpu): math.exp(own.sum() / (len(own) + _PRIOR_HOSTS)) for cpu, own in logs}
+
+
+def host_spread(table: OperatorTable, estimates: pd.DataFrame) -> HostSpread:
+    """Find how far the measured ratios of `average_ms` to `min_ms` lie from the estimated ones."""
+    quiet, busy = _powers(table, estimates).quantile([0.05, 0.95])
     return HostSpread(round(min(quiet, 1), 3), round(max(busy, 1), 3))
 
 
