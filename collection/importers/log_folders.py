@@ -1,6 +1,5 @@
 """Runs in ONNX-Predict's own layout: `node_counts.csv`, and one folder per run under `logs/`."""
 
-import json
 import re
 from collections import Counter
 from dataclasses import replace
@@ -8,6 +7,7 @@ from pathlib import Path
 
 import pandas as pd
 
+from onnx_eta.cells import text_of
 from onnx_eta.collection.importers.table_files import read_table
 from onnx_eta.collection.store.runs import Reading, assemble, identify_graphs
 from onnx_eta.columns import BYTES_PER_MB, GRAPH_COLUMNS, SIZE_COLUMNS, TARGETS
@@ -145,10 +145,7 @@ def _entries(path: Path, separator: str, name: str) -> dict[str, str]:
         raise InputError(
             f"{name} has no {path.name}, which describes its machine. Add it, or remove the folder."
         )
-    content = path.read_bytes()
-    # All that is read here is ASCII, so only the kind of UTF matters, and a short file misleads a guess.
-    lines = content.decode(json.detect_encoding(content), "replace").splitlines()
-    entries = (line.partition(separator) for line in reversed(lines))
+    entries = (line.partition(separator) for line in reversed(text_of(path).splitlines()))
     return {
         key.strip().lower().removeprefix("export "): value.strip().strip("\"'") for key, _, value in entries
     }

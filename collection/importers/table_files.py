@@ -5,7 +5,6 @@ import io
 import logging
 from collections.abc import Iterator
 from itertools import chain, islice
-from operator import itemgetter
 from pathlib import Path
 from typing import IO, Any
 
@@ -16,12 +15,13 @@ import pyarrow
 import pyarrow.parquet
 from pandas.api.types import union_categoricals
 
-from onnx_eta.collection.importers.tables import WHICH_COLUMNS, InputTable, column_key
+from onnx_eta.cells import CSV_SEPARATORS, TextTable, find_table, key_of
+from onnx_eta.collection.importers.tables import WHICH_COLUMNS, InputTable
 from onnx_eta.errors import InputError
 
 log = logging.getLogger(__name__)
 
-_SEPARATORS = ",;\t|"
+_MISSPELLINGS = {"memorybandwithgbs": "memorybandwidthgbs"}  # as in the published table
 _HEADER_WITHIN_LINES = 50
 _CELLS_AT_ONCE = 2**21  # until they are categories, each takes some 60 bytes
 
@@ -33,7 +33,7 @@ def read_table(path: Path, name: str, encoding: str | None = None) -> InputTable
     if not start:
         raise InputError(f"{name} is empty. Copy or export it again.")
     cells = _read_parquet(path, name) if start == b"PAR1" else read_csv(path, name, encoding)
-    cells.columns = cells.columns.map(column_key)
+    cells.columns = [_MISSPELLINGS.get(key, key) for key in map(key_of, cells.columns)]
     return InputTable(name, cells, cells.index[-1] if len(cells) else 0)
 
 
@@ -59,8 +59,9 @@ def read_csv(path: Path, name: str, encoding: str | None) -> pd.DataFrame:
     taken = encoding or _detected_encoding(path, name)
     try:
         with path.open(encoding=taken) as text:
-            header_row, separator, header = _find_header(text, name)
-            rows = _rows(text, header_row, separator, header)
+            lines = _find_runs(text, name).rows
+            _, header = next(lines)
+            rows = _fitted(lines, len(header))
             batches = iter(lambda: dict(islice(rows, _CELLS_AT_ONCE // len(header) + 1)), {})
             parts = [_categories(batch, header) for batch in batches] or [_categories({}, header)]
     except UnicodeError:
@@ -98,39 +99,34 @@ def _detected_encoding(path: Path, name: str) -> str:
     return match.encoding
 
 
-def _find_header(text: IO[str], name: str) -> tuple[int, str, list[str]]:
-    """Find the first line with a `model` cell. Return its number, its separator and its cells."""
-    short = None  # such a line may also be a note above the table, like "model,resnet50"
-    for row, line in enumerate(islice(text, _HEADER_WITHIN_LINES), 1):
-        for separator in _SEPARATORS:
-            cells = next(csv.reader([line], delimiter=separator, skipinitialspace=True), [])
-            if "model" in map(column_key, cells):
-                if len(titles := list(filter(None, cells))) > 2:
-                    return row, separator, cells
-                short = short or titles
-    if short:
-        raise InputError(f"{name} has no other columns than {' and '.join(short):.80}. {WHICH_COLUMNS}")
+def _find_runs(text: IO[str], name: str) -> TextTable:
+    """Find the table under the first line that has a `model` cell and at least two others."""
+    start = list(islice(text, _HEADER_WITHIN_LINES))
+    if table := find_table(chain(start, text), _is_header, CSV_SEPARATORS, _HEADER_WITHIN_LINES):
+        return table
+    if narrow := find_table(start, _names_model, CSV_SEPARATORS):
+        titles = " and ".join(filter(None, next(narrow.rows)[1]))
+        raise InputError(f"{name} has no other columns than {titles:.80}. {WHICH_COLUMNS}")
     raise InputError(
         f"{name} has no header with a `model` column. Give a CSV or Parquet table of runs, "
         "or a folder or archive that holds node_counts.csv and logs/."
     )
 
 
-def _rows(text: IO[str], row: int, separator: str, header: list[str]) -> Iterator[tuple[int, list[str]]]:
-    """Number the rows after `row`, and skip the empty ones and the headers that joined files repeat."""
-    last_titles = itemgetter(*[place for place, title in enumerate(header) if column_key(title)][-3:])
-    # The empty line that we add has no cells, unless an open quote has swallowed it.
-    for cells in csv.reader(chain(text, [""]), delimiter=separator, skipinitialspace=True):
-        row += 1
-        content, fitted = "".join(cells), cells[: len(header)] + [""] * (len(header) - len(cells))
-        if "\0" in content:
-            raise csv.Error(f"row {row} has zero bytes")
-        if "".join(cells[len(header) :]).strip():
+def _names_model(cells: list[str]) -> bool:
+    return "model" in map(key_of, cells)
+
+
+def _is_header(cells: list[str]) -> bool:
+    """Tell a header from a note above the table, like "model,resnet50"."""
+    return _names_model(cells) and len(list(filter(None, cells))) > 2
+
+
+def _fitted(rows: Iterator[tuple[int, list[str]]], width: int) -> Iterator[tuple[int, list[str]]]:
+    for row, cells in rows:
+        if "".join(cells[width:]).strip():
             raise csv.Error(f"row {row} has more cells than the header")
-        if content.strip() and last_titles(fitted) != last_titles(header):
-            yield row, fitted
-    if cells:
-        raise csv.Error(f"row {row} has a quote that is never closed")
+        yield row, cells[:width] + [""] * (width - len(cells))
 
 
 def _categories(rows: dict[int, list[str]], header: list[str]) -> pd.DataFrame:

@@ -107,7 +107,7 @@ class _ReportedRow:
         if key_of(cell) in ("", "default", "auto", "all"):
             return 0
         for mark in ".,":
-            if (number := number_of(cell, mark)) is not None and number <= most and number % 1 == 0:
+            if (number := number_of(cell, mark)) is not None and 0 <= number <= most and number % 1 == 0:
                 return int(number)
         return self.reject(title, cell, f"a whole number up to {most:,}")
 

@@ -28,6 +28,7 @@ LISTS = {
     ),
     "pasted": "Instance name\tOn-Demand hourly rate\tvCPU\nc7a.large\t$0.1026\t2\nc7a.xlarge\t$0.2053\t4",
     "Markdown": "| type | $/h | $/month |\n|--|--|--|\n| c7a.large | .1026 | 75 |\n|c7a.xlarge|.2053|150|",
+    "a note of two lines": 'type,price,note\nc7a.large,0.1026,"two\nlines"\nc7a.xlarge,0.2053,',
     "by the month": "type,cost\nc7a.large,$74.898 monthly\nc7a.xlarge,$149.869 monthly",
     "by the year": 'type,AnnualCost\nc7a.large,898.776\nc7a.xlarge,"1,798.428"',
     "an offer file": (
@@ -82,6 +83,7 @@ def test_a_list_of_spot_prices_alone_is_used(tmp_path):
         ),
         ("type,price Ohio,price Paris\nc7a.large,0.10,0.11", "'price Ohio' and 'price Paris' may each be"),
         ("c7a.large,0.04,0.10", "columns 2 and 3 may each be"),
+        ('type,price,note\nc7a.large,0.1,\nc7g.large,0.1,"open\nc7a.xlarge,0.2,', "row 3 has a quote"),
         ("type,vCPUs\nc7a.large,2", "no column of prices"),
         ("type,price\nc7a.large,0,10", "line 2 has more cells"),
         ("type,price\nc7a.large,0.1\nc7a.xlarge,-0.2", "in line 3, the price is '-0.2'"),

@@ -65,6 +65,7 @@ BAD = {
     "two columns called Conv": TABLE.assign(conv=1).to_csv(),
     "row 5: conv_flops is '-1'": with_cell("conv_flops", -1),
     "row 5: average_ms is 'fast'": with_cell("average_ms", "fast"),
+    "row 5: max_ms is 'e5'": with_cell("max_ms", "e5"),
     "row 5: Relu is empty": with_cell("Relu", ""),
     "row 5: movement_mb is 'inf'": with_cell("movement_mb", "inf"),
     "row 5: num_cores is '0'": with_cell("num_cores", 0),
