@@ -62,6 +62,12 @@ def external_tensors(graph: GraphProto | FunctionProto) -> Iterator[TensorProto]
     return (tensor for tensor in tensors_in(graph) if tensor.data_location == TensorProto.EXTERNAL)
 
 
+def external_place(tensor: TensorProto) -> tuple[str, int]:
+    """Return the file that holds a tensor's external data, from the model's folder, and its offset there."""
+    entries = {entry.key: entry.value for entry in tensor.external_data}
+    return entries.get("location", ""), int(entries.get("offset", 0))
+
+
 def external_locations(graph: GraphProto) -> set[str]:
     """Return the files that hold the graph's external data, as paths from the model's folder."""
     entries = (entry for tensor in external_tensors(graph) for entry in tensor.external_data)

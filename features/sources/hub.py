@@ -20,7 +20,7 @@ from huggingface_hub.utils import build_hf_headers, hf_raise_for_status, http_ba
 from onnx_eta.arguments import HUB
 from onnx_eta.errors import InputError
 from onnx_eta.features.graph.ir import Tensor
-from onnx_eta.features.graph.protos import external_tensors
+from onnx_eta.features.graph.protos import external_place, external_tensors
 from onnx_eta.features.graph.reading.constants import is_small
 from onnx_eta.features.graph.reading.skimming import parse_without_weights
 from onnx_eta.features.sources.folders import (
@@ -154,9 +154,9 @@ class _Repository:
         opened = cache(self._open)
         for proto in external_tensors(model.graph):
             tensor = Tensor(proto.name, proto.data_type, tuple(proto.dims))
-            place = {entry.key: entry.value for entry in proto.external_data}
-            if is_small(tensor) and (file := folder / place.get("location", "")) in self._files:
-                opened(file).seek(int(place.get("offset", 0)))
+            location, offset = external_place(proto)
+            if is_small(tensor) and (file := folder / location) in self._files:
+                opened(file).seek(offset)
                 proto.raw_data = opened(file).read(tensor.bytes)
                 proto.data_location = onnx.TensorProto.DEFAULT
 

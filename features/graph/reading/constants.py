@@ -13,7 +13,7 @@ from onnx import TensorProto, helper, numpy_helper
 
 from onnx_eta.errors import InputError
 from onnx_eta.features.graph.ir import Tensor
-from onnx_eta.features.graph.protos import external_tensors
+from onnx_eta.features.graph.protos import external_place, external_tensors
 
 # Shapes and indices are integers. The only floats that steer a shape are scales and range limits.
 LARGEST_INTEGER_TENSOR = 4096
@@ -90,11 +90,11 @@ def opened_at(proto: onnx.TensorProto, folder: Path, *other_folders: Path) -> It
 
     onnx's own reader refuses every link, and the Hugging Face cache is made of links.
     """
-    place = {entry.key: entry.value for entry in proto.external_data}
-    file = (folder / place.get("location", "")).resolve()
+    location, offset = external_place(proto)
+    file = (folder / location).resolve()
     is_inside = any(file.is_relative_to(each.resolve()) for each in (folder, *other_folders))
     if not is_inside or not file.is_file():
         raise FileNotFoundError(file)
     with file.open("rb") as data:
-        data.seek(int(place.get("offset", 0)))
+        data.seek(offset)
         yield data
