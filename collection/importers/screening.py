@@ -15,6 +15,7 @@ import pandas as pd
 from onnx_eta.collection.store.runs import Runs
 from onnx_eta.columns import HARDWARE_COLUMNS, UNFAMILIARITY_FLAGS
 from onnx_eta.features.catalog.rough_times import KNOWN_REACH, NEW_REACH, UNIT_REACH, is_counted, rough_ms
+from onnx_eta.inference.sequences import counted
 
 _MOST_GRAPHS = 128
 _GRAPHS_FOR_A_FACTOR, _GRAPHS_FOR_AN_ORDER = 5, 10
@@ -58,10 +59,10 @@ def faults(runs: Runs, predictor: TablePredictor | None) -> "pd.Series[str]":
 
 def _sample(rows: pd.DataFrame, graphs: pd.DataFrame) -> pd.DataFrame:
     """Draw from each series one run each of some graphs that the roofline can judge."""
-    counted = graphs[is_counted(graphs)]
+    judged = graphs[is_counted(graphs)]
     drawn = rows.sample(frac=1, random_state=0).drop_duplicates(["series", "graph"])
-    drawn = drawn.join(counted[[]], on="graph", how="inner").groupby("series").head(_MOST_GRAPHS)
-    return drawn.join(counted, on="graph")
+    drawn = drawn.join(judged[[]], on="graph", how="inner").groupby("series").head(_MOST_GRAPHS)
+    return drawn.join(judged, on="graph")
 
 
 def _references(
@@ -106,4 +107,4 @@ def _scaled(misses: pd.DataFrame, series: "pd.Series[int]", reach: float, fewest
 
 def _name_of(row: dict[Any, Any]) -> str:
     source = f"Run {row['run']} of {row['source']}" if row["run"] else row["source"]
-    return f"{source}, on {row['num_cores']:g} {'thread' if row['num_cores'] == 1 else 'threads'},"
+    return f"{source}, on {counted(int(row['num_cores']), 'thread')},"

@@ -7,7 +7,6 @@ it was only half copied then, it changes after it was moved out, and is taken ba
 
 import errno
 import glob
-import hashlib
 import os
 import shutil
 import time
@@ -22,6 +21,7 @@ from typing import Literal
 import psutil
 
 from onnx_eta.collection.importers.archives import is_archive
+from onnx_eta.collection.store.runs import short_digest
 from onnx_eta.errors import InputError
 from onnx_eta.features.graph.protos import external_locations
 from onnx_eta.features.graph.reading.loading import load_model
@@ -56,7 +56,7 @@ class Arrival:
     @property
     def key(self) -> str:
         """A name for it, which is another as soon as it changes or is dropped again."""
-        return hashlib.sha256(repr((self.name, self.state)).encode()).hexdigest()[:16]
+        return short_digest(repr((self.name, self.state)))
 
 
 class Inbox:

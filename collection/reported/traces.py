@@ -3,7 +3,6 @@
 import math
 import re
 from bisect import bisect_left
-from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from itertools import pairwise
 from pathlib import Path
@@ -18,6 +17,7 @@ from onnx_eta.errors import InputError, fault_of_json
 from onnx_eta.features.graph.reading.declared_inputs import DeclaredInput
 from onnx_eta.features.graph.shapes.bindings import Bindings
 from onnx_eta.inference.per_operator.adapting.overheads import SHORT_US, Overheads
+from onnx_eta.inference.sequences import group_by
 
 _ENDING = "_kernel_time"
 _Operand = tuple[str, tuple[int, ...]]
@@ -47,10 +47,9 @@ def from_trace(path: Path, text: str, events: list[Any], models: ModelFiles) -> 
             f"{path} has no run after the first, which is a warm-up. Run the model ten times or more before "
             "`end_profiling()`."
         )
-    file, by_shapes = models.of_report(path), defaultdict(list)
-    graph, found = models.load(file).graph, TimedFiles()
-    for run in runs[1:]:
-        by_shapes[tuple(_input_shapes(graph, run).items())].append(run)
+    file, found = models.of_report(path), TimedFiles()
+    graph = models.load(file).graph
+    by_shapes = group_by(runs[1:], lambda run: tuple(_input_shapes(graph, run).items()))
     for shapes, alike in by_shapes.items():
         # The median, since the run after the warm-up still allocates.
         times = {"average_ms": round(median(map(_unprofiled_ms, alike)), 6)}

@@ -4,7 +4,6 @@ Object stores have no locks and no atomic rename, so neither is used. Each batch
 nobody else picks, and an `unfinished-` marker stands beside it for as long as it is being written.
 """
 
-import hashlib
 import re
 import time
 import uuid
@@ -19,6 +18,7 @@ from urllib.parse import unquote
 import fsspec
 from fsspec.implementations.local import LocalFileSystem
 
+from onnx_eta.collection.store.runs import short_digest
 from onnx_eta.errors import InputError
 from onnx_eta.home import ABANDONED_AFTER_SECONDS, Home, flush
 
@@ -48,7 +48,7 @@ class StoredBatch:
 class Storage:
     def __init__(self, home: Home) -> None:
         self._is_set, self._url = bool(home.store), home.store or str(home.root)
-        self._written_mark = home.root / "stores" / hashlib.sha256(self.location.encode()).hexdigest()[:16]
+        self._written_mark = home.root / "stores" / short_digest(self.location)
         self._files: Any = None
         self._root = ""
 

@@ -10,6 +10,7 @@ import onnx_eta
 from onnx_eta.cli import output
 from onnx_eta.cli.options import Dims, Json, Shapes
 from onnx_eta.cli.parsing import bindings
+from onnx_eta.inference.sequences import counted
 from onnx_eta.reporting.profiles import describe_profile, list_known_machines, list_profiles
 from onnx_eta.reporting.terminal import plain
 
@@ -101,7 +102,7 @@ def add(
         replace=replace,
     )
     used = sum(each.quality == "ok" for each in profile.timings)
-    times = f", which has {used} usable {'time' if used == 1 else 'times'}" if profile.timings else ""
+    times = f", which has {counted(used, 'usable time')}" if profile.timings else ""
     print(f"Added {profile.name}{times}. Predict for it: onnx-eta predict MODEL --machine {profile.name}")
     output.complain("warning", profile.lacks)
 

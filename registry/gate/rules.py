@@ -14,6 +14,7 @@ import numpy as np
 import pandas as pd
 
 from onnx_eta import targets
+from onnx_eta.inference.sequences import counted
 from onnx_eta.registry.versions.model_version import ALL_MACHINES, GateCheck
 from onnx_eta.scores import capped_errors
 
@@ -113,7 +114,7 @@ def _comparison(
 
 def with_settings(rows: pd.DataFrame) -> pd.DataFrame:
     names = [
-        f"{machine} with {threads:.0f} {'thread' if threads == 1 else 'threads'} and {memory:.0f} MB"
+        f"{machine} with {counted(round(threads), 'thread')} and {memory:.0f} MB"
         for machine, threads, memory in rows[["machine", "num_cores", "memory_mb"]].itertuples(index=False)
     ]
     return pd.concat([rows, pd.Series(names, rows.index, str, "setting")], axis=1)

@@ -38,8 +38,6 @@ def pull_calibrated(home: Home, machine: str) -> ModelVersion:
             )
         with fetched(home, client, champions[name], PROFILE_FILE) as file:
             profile = read_profile(file)
-        if not profile.kind.isalnum():  # it becomes part of a file's name
-            raise InputError(f"{name}'s profile in the registry is damaged. Calibrate that machine again.")
         profiles.add(profile, name)
     registry = Registry(home, replace(profile, name=name))
     return registry.version(registry.pull())

@@ -1,7 +1,6 @@
 """Where the charts' marks lie: in per cent, so that a chart fits any width and its text keeps its size."""
 
 import math
-from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -9,6 +8,7 @@ from typing import NamedTuple
 from onnx_eta.inference.comparing.layer_times import LayerTime
 from onnx_eta.inference.generation.speeds import Speeds
 from onnx_eta.inference.results.breakdown import MACS_PER_OPERATION, ModuleTime, Peak, folded
+from onnx_eta.inference.sequences import group_by
 
 _MOST_TICKS = 7
 _MOST_POINTS = 150
@@ -72,14 +72,12 @@ class Bar(NamedTuple):
 
 def icicle(modules: Sequence[ModuleTime]) -> list[Bar]:
     """Lay each module under the one around it. One that only holds another shares its bar with that."""
-    children = defaultdict(list)
-    for each in folded(modules):
-        children[each.parent].append(each)
+    children = group_by(folded(modules), lambda each: each.parent)
 
     def below(parent: str, depth: int, start: float) -> Iterator[Bar]:
-        for module in (each for each in children[parent] if each.share >= _THINNEST_BAR):
+        for module in (each for each in children.get(parent, []) if each.share >= _THINNEST_BAR):
             share = module.share
-            while (inner := children[module.name]) and inner[0].share > _NEARLY_ALL * share:
+            while (inner := children.get(module.name)) and inner[0].share > _NEARLY_ALL * share:
                 module = inner[0]
             yield Bar(module, module.name.removeprefix(parent).lstrip("."), depth, start)
             yield from below(module.name, depth + 1, start) if depth + 1 < _MOST_LEVELS else ()
