@@ -1,8 +1,8 @@
 PYTHON ?= python3
 BIN := .venv/bin
 FOLDERS := collection features hardware inference kernels orchestration registry reporting training
-# With a thread each: on two cores, the threads of two trainings would mostly wait for each other.
-TWO_AT_ONCE := OMP_NUM_THREADS=1 PYTEST_ADDOPTS="$(PYTEST_ADDOPTS) -n 2 --dist loadfile --no-loadscope-reorder"
+# So many test files at once, with a thread each: the threads of two trainings would mostly wait for each other.
+AT_ONCE = OMP_NUM_THREADS=1 PYTEST_ADDOPTS="$(PYTEST_ADDOPTS) -n $(1) --dist loadfile --no-loadscope-reorder"
 BASE_TESTS := -p base_install -m "not slow" tests/collection tests/features tests/hardware tests/inference tests/onnx_eta
 
 # A copy of the published runs beside the checkout saves their download.
@@ -44,14 +44,18 @@ install: .venv/installed
 
 .venv/installed: pyproject.toml setup.py constraints.txt
 	$(PYTHON) -m venv .venv
-	$(BIN)/pip install --quiet --constraint constraints.txt --editable ".[pipeline,dev]"
+	$(BIN)/pip install --quiet uv
+	$(BIN)/python -m uv pip install --quiet --compile-bytecode $(addprefix --find-links ,$(PIP_FIND_LINKS)) \
+		--constraint constraints.txt --editable ".[pipeline,dev]"
+	$(BIN)/python -m compileall -q onnx_eta $(FOLDERS)
 	touch $@
 
 test: install
-	$(TWO_AT_ONCE) $(BIN)/pytest -m "not slow"
+	$(call AT_ONCE,2) $(BIN)/pytest -m "not slow"
 
+# A third worker uses the time in which the tests of servers wait.
 test-slow: install
-	$(TWO_AT_ONCE) $(BIN)/pytest -m "slow and not alone"
+	$(call AT_ONCE,3) $(BIN)/pytest -m "slow and not alone"
 	$(BIN)/pytest -m "slow and alone"
 
 # The tests that need no extra, in a new base install: with the newest libraries, or the oldest that we allow.
@@ -61,7 +65,7 @@ test-base test-lowest:
 	$(PYTHON) -m venv --clear build/$@
 	build/$@/bin/pip install --quiet uv
 	build/$@/bin/python -m uv pip install --quiet --resolution $(RESOLUTION) --editable ".[test]"
-	$(TWO_AT_ONCE) build/$@/bin/pytest $(BASE_TESTS)
+	$(call AT_ONCE,2) build/$@/bin/pytest $(BASE_TESTS)
 
 lint: install
 	$(BIN)/ruff check .
