@@ -211,7 +211,7 @@ def test_plain_mlflow_runs_its_models_before_any_command_has_opened_it(old, home
 
 
 @pytest.mark.slow
-def test_it_trains_again_and_the_gate_compares_with_its_champion(old, home):
+def test_it_trains_again_and_the_gate_compares_with_its_champion(old, home, low_effort):
     version = onnx_eta.train()
     flagged = [each for each in onnx_eta.runs(each=True).runs if each.quality not in (None, "ok")]
     assert (version.version, version.rows) == (2, onnx_eta.models()[0].rows - len(flagged))
@@ -232,7 +232,7 @@ def made_here(old, home):
 
 
 @pytest.fixture
-def briefly(made_here, monkeypatch):
+def briefly(made_here, low_effort, monkeypatch):
     """Calibration adds a few of the bank's timings of a Zen 3, on which the archives were made.
 
     This host's own would contradict the stored ones, by as much as its CPU is faster or slower.
