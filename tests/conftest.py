@@ -1,8 +1,10 @@
 """Fixtures import the pipeline's libraries themselves, so that a base install can run its tests."""
 
+import gc
 import os
 import re
 import shutil
+import tempfile
 
 import pytest
 from command_line import ROOT, in_process
@@ -17,6 +19,19 @@ settings.register_profile("seeded", derandomize=True, max_examples=40, deadline=
 settings.load_profile("seeded")
 
 LONGEST_FILES = ["test_fleet", "test_daemon", "test_nothing_lost", "test_pages", "test_published_run"]
+MEMORY_DISK, ROOM_BYTES = "/dev/shm", 8 * 2**30
+
+
+def pytest_configure():
+    """Keep temporary files in memory if there is room. On a disk, Dagster's SQLite is three times as slow."""
+    if "TMPDIR" not in os.environ and os.access(MEMORY_DISK, os.W_OK):
+        disk = os.statvfs(MEMORY_DISK)
+        if disk.f_bavail * disk.f_frsize > ROOM_BYTES and not disk.f_flag & os.ST_NOEXEC:
+            os.environ["TMPDIR"] = tempfile.tempdir = MEMORY_DISK
+
+
+def pytest_collection_finish():
+    gc.freeze()  # or each full collection would search all that was imported
 
 
 def pytest_itemcollected(item):

@@ -42,7 +42,7 @@ def start_worker(tmp_path, monkeypatch):
     redis = Redis(tmp_path / "redis", LOOPBACK, port, "secret")
     processes = [subprocess.Popen(redis.command())]
     monkeypatch.setenv(BROKER, redis.url)
-    monkeypatch.setenv("PYTHONPATH", str(ROOT / "tests/support"))
+    monkeypatch.setenv("PYTHONPATH", str(ROOT / "tests/support"), prepend=os.pathsep)
     monkeypatch.setattr("dagster_celery.core_execution_loop.TICK_SECONDS", 0.1)
     eventually(lambda: is_listening(LOOPBACK, port))
 

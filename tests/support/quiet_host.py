@@ -4,7 +4,9 @@ import os
 from pathlib import Path
 
 import pytest
-from quiet_children import sitecustomize
+from children import sitecustomize
+
+sitecustomize.collect_garbage_seldom()
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -12,6 +14,13 @@ def _quiet_host():
     with pytest.MonkeyPatch.context() as patch:
         sitecustomize.fake_quiet_host(patch.setattr)
         yield patch
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _customised_children():
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("PYTHONPATH", str(Path(sitecustomize.__file__).parent), prepend=os.pathsep)
+        yield
 
 
 @pytest.fixture
@@ -26,4 +35,4 @@ def real_host(_quiet_host, monkeypatch):
 @pytest.fixture
 def quiet_children(monkeypatch):
     """The host is quiet for the processes that the test starts, too."""
-    monkeypatch.setenv("PYTHONPATH", str(Path(sitecustomize.__file__).parent), prepend=os.pathsep)
+    monkeypatch.setenv(sitecustomize.QUIET, "1")
