@@ -11,9 +11,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 _FORKS = multiprocessing.get_context("forkserver")
-_FORKS.set_forkserver_preload(
-    ["onnx_eta.orchestration.launching", "mlflow.store.tracking.sqlalchemy_store", "torch._dynamo", "pytest"]
-)
+_FORKS.set_forkserver_preload(["preloaded"])  # it is on the PYTHONPATH of every child
 _CHANGES = {"os.mkdir", "os.rename", "os.remove", "os.rmdir"}
 
 
