@@ -119,8 +119,15 @@ def test_a_footprint_predictor_from_other_networks_is_held_to_the_champions_figu
 
 
 @cache
-def _timings():
-    return pd.DataFrame(BANK.timings("zen3")).query("index % 10 == 0 and min_ms > 0")[:120]
+def _table():
+    timings = pd.DataFrame(BANK.timings("zen3")).query("index % 10 == 0 and min_ms > 0")[:120]
+    return OperatorTable.of(timings.assign(recording=""))
+
+
+@cache
+def _min_ms(file):
+    feeds = (_table().feeds(each, file.features_version) for each in _table().networks.index)
+    return pd.Series([file.answer(*each).estimates["min_ms"] for each in feeds])
 
 
 def calibration_gate(home, error, like=ZEN3, runtime=onnxruntime.__version__, in_the_bank=0):
@@ -128,26 +135,28 @@ def calibration_gate(home, error, like=ZEN3, runtime=onnxruntime.__version__, in
 
     The first networks are `in_the_bank`. It misses those widely, and the pretrained predictor not at all.
     """
-    table = OperatorTable.of(_timings().assign(recording="", onnxruntime=runtime))
-    networks = table.networks
+    networks = _table().networks.assign(onnxruntime=runtime)
     is_old = pd.Series(networks.index < in_the_bank)
-    measured = [
-        (ZEN3 if old else like).answer(*table.feeds(each, like.features_version)).estimates["min_ms"]
-        for each, old in is_old.items()
-    ]
+    measured = _min_ms(ZEN3).where(is_old, _min_ms(like))
     networks = networks.assign(min_ms=measured, index=networks["index"] + FIRST_INDEX * ~is_old)
     predicted = (networks["min_ms"] * is_old.map({True: 2, False: 1 + error})).to_numpy()
     winners = {"min_ms": NetworkTrial(None, {"unseen": predicted}, {}, networks.index, None)}
-    timed = TimedTable(Timings(HOST, effort=1), replace(table, networks=networks))
+    timed = TimedTable(Timings(HOST, effort=1), replace(_table(), networks=networks))
     return CALIBRATED.gate(timed, None, winners, home)
 
 
+@cache
 def slow_fingerprint():
     rows = [row for row in BANK.timings("zen3") if row["name"] in NETWORKS]
     slow = [
         row | {"traced_us": [2 * us for us in row["traced_us"]], "min_ms": 2 * row["min_ms"]} for row in rows
     ]
     return replace(fingerprint_of(slow), onnxruntime=onnxruntime.__version__)
+
+
+@cache
+def slow_file():
+    return from_fingerprint(Machine.of(HOST), slow_fingerprint())
 
 
 def with_a_champion(home, runtime):
@@ -167,8 +176,7 @@ def test_networks_of_the_bank_do_not_flatter_the_pretrained_predictor(home):
 
 
 def test_a_calibration_is_held_to_the_fingerprint_where_that_answers(home):
-    fingerprint = slow_fingerprint()
-    fitted = from_fingerprint(Machine.of(HOST), fingerprint)
+    fingerprint, fitted = slow_fingerprint(), slow_file()
     assert calibration_gate(home, 0.15, fitted).verdict.passed
     ProfileStore(home).keep_own(replace(HOST, fingerprint=fingerprint))
     verdict = calibration_gate(home, 0.15, fitted).verdict
@@ -178,12 +186,11 @@ def test_a_calibration_is_held_to_the_fingerprint_where_that_answers(home):
 def test_a_champion_for_another_onnx_runtime_is_compared_on_the_new_timings(home):
     with_a_champion(home, "1.0")
     assert "worse than version 1" in calibration_gate(home, 0.15).verdict.reason
-    slower = from_fingerprint(Machine.of(HOST), slow_fingerprint())
-    assert calibration_gate(home, 0.15, slower).verdict.passed
+    assert calibration_gate(home, 0.15, slow_file()).verdict.passed
 
 
 def test_a_host_that_has_not_pulled_the_champion_does_not_replace_it_with_a_worse_one(home):
-    slower = from_fingerprint(Machine.of(HOST), slow_fingerprint())
+    slower = slow_file()
     assert released(home, calibration_gate(home, 0.02, slower), HOST, predictor=slower.standalone()).passed
     home.calibrated(HOST.kind).unlink()
     assert "worse than version 1" in calibration_gate(home, 0.15, slower).verdict.reason

@@ -3,7 +3,7 @@
 import json
 
 import pytest
-from command_line import onnx_eta as command
+from command_line import in_process
 from graphs import LIGHT
 from light_models import PUBLISHED_NAMES
 
@@ -64,6 +64,6 @@ def test_the_tables_have_the_published_dimensions(published):
 @pytest.mark.slow
 def test_graphs_that_trip_up_other_profilers(shared):
     for name, case in json.loads((shared / "graphs/expected.json").read_text()).items():
-        printed = json.loads(command("inspect", shared / "graphs" / name, "--json", *case["args"]).stdout)
+        printed = json.loads(in_process("inspect", shared / "graphs" / name, "--json", *case["args"]).stdout)
         for key in ("macs", "outputs", "unknown"):
             assert printed[key] == case[key], name
