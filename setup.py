@@ -19,6 +19,7 @@ setup(
         "filelock>=3.16",
         "jinja2>=3.1",
         "joblib>=1.4",
+        "msgspec>=0.19",
         "numpy>=2.0.1",
         "onnx>=1.24",
         f"{RUNTIME}>=1.32,<2",

@@ -11,6 +11,7 @@ from google.protobuf.message import DecodeError
 
 from onnx_eta.columns import VARIANTS
 from onnx_eta.hardware.quality import Quality
+from onnx_eta.records import Count, Moment, Positive, PositiveInt
 
 UNDATED = datetime.min.replace(tzinfo=UTC)
 
@@ -19,7 +20,7 @@ UNDATED = datetime.min.replace(tzinfo=UTC)
 class Observation:
     """A dated timing: a `Fingerprint`, a `Calibration`, a `ModelTiming` or an `Anchor`."""
 
-    taken: datetime
+    taken: Moment
     onnxruntime: str
     _: KW_ONLY
     microarchitecture: str | None = None
@@ -36,14 +37,14 @@ class ModelTiming(Observation):
     """A whole model's time that a user has reported, with its kernels, so that its file is not needed."""
 
     model: str
-    threads: int
+    threads: PositiveInt
     variant: str
-    average_ms: float
+    average_ms: Positive
     kernels: list[str] = field(repr=False)  # `Kernel.to_json()` of each that runs on the machine, in order
-    runs: list[int] = field(repr=False)  # how often each of them runs
-    edges: int  # the model's inputs and outputs
-    entries: int  # how often a subgraph is entered
-    min_ms: float | None = None
+    runs: list[PositiveInt] = field(repr=False)  # how often each of them runs
+    edges: Count  # the model's inputs and outputs
+    entries: Count  # how often a subgraph is entered
+    min_ms: Positive | None = None
 
     def __post_init__(self) -> None:
         if self.variant not in VARIANTS or len(self.kernels) != len(self.runs):

@@ -4,20 +4,18 @@ import base64
 import hashlib
 import json
 import lzma
-import math
-from dataclasses import MISSING, asdict, fields, is_dataclass, replace
-from datetime import UTC, datetime
+from dataclasses import asdict, replace
+from datetime import datetime
 from pathlib import Path
-from types import UnionType
-from typing import Any, Literal, get_args, get_origin, get_type_hints
+from typing import Any
 
 from onnx_eta.errors import InputError, fault_of_json
 from onnx_eta.hardware.profiles import MachineProfile
 from onnx_eta.home import written_atomically
+from onnx_eta.records import checked
 
 FORMAT_VERSION = 2
 _MOST_MB, _MOST_UNPACKED_MB = 32, 256
-_MAY_BE_ZERO = ("edges", "entries")
 _REMEDY = "Make it again with `onnx-eta machine`, and `onnx-eta machine export FILE`."
 
 
@@ -44,12 +42,12 @@ def read_exported_machine(path: Path) -> tuple[MachineProfile, bytes | None]:
         )
     try:
         content = json.loads(path.read_bytes())
-        if _decoded(int, content["format_version"], "format_version") <= FORMAT_VERSION:
-            profile = _decoded(MachineProfile, _with_kernels(content), "the profile")
+        if content["format_version"] <= FORMAT_VERSION:
+            profile = checked(_with_kernels(content), MachineProfile)
             if not profile.kind.isalnum():  # it becomes part of a file's name
                 raise ValueError(f"kind can't be {profile.kind!r:.40}")
             return _upgraded(profile, content), _unpacked(content.get("predictor"))
-    except (ValueError, LookupError, TypeError, OverflowError, RecursionError, lzma.LZMAError) as error:
+    except (ValueError, LookupError, TypeError, RecursionError, lzma.LZMAError) as error:
         raise damaged(path, fault_of_json(error)) from None
     raise InputError(f"{path} was written by a newer onnx-eta. Upgrade to read it.")
 
@@ -90,27 +88,3 @@ def _unpacked(predictor: Any) -> bytes | None:
     if _checksum(content) != predictor["sha256"]:
         raise ValueError("its predictor does not match its checksum")
     return content
-
-
-def _decoded(kind: Any, value: Any, name: str) -> Any:
-    """Build a value of a type from JSON, or raise a `ValueError` that has the field's name and value."""
-    if isinstance(kind, UnionType):
-        return None if value is None else _decoded(get_args(kind)[0], value, name)
-    if isinstance(kind, type) and is_dataclass(kind):
-        hints = get_type_hints(kind)
-        required = {each.name for each in fields(kind) if each.default is each.default_factory is MISSING}
-        given = (each.name for each in fields(kind) if each.name in value or each.name in required)
-        return kind(**{key: _decoded(hints[key], value[key], key) for key in given})
-    if get_origin(kind) is Literal and value in get_args(kind):
-        return value
-    if get_origin(kind) is list and isinstance(value, list):
-        return [_decoded(get_args(kind)[0], item, name) for item in value]
-    if kind is datetime:
-        return datetime.fromisoformat(value).astimezone(UTC)
-    if kind is str and isinstance(value, str):
-        return value
-    if name in _MAY_BE_ZERO and type(value) is int and value == 0:
-        return value
-    if kind in (int, float) and type(value) in (int, kind) and 0 < float(value) < math.inf:
-        return value
-    raise ValueError(f"{name} can't be {value!r:.40}")

@@ -2,36 +2,36 @@
 
 import math
 from dataclasses import dataclass, field
-from datetime import datetime
 from typing import Literal
 
 from onnx_eta.errors import InputError
 from onnx_eta.hardware.fingerprints import Fingerprint
 from onnx_eta.hardware.observations import ModelTiming
 from onnx_eta.hardware.spec_sheets import SpecSheet
+from onnx_eta.records import Moment, Positive, PositiveInt
 
 
 @dataclass(frozen=True)
 class Rates:
     """The probes' totals over `threads`. The last three are of main memory."""
 
-    threads: int
-    float32_gmacs: float
+    threads: PositiveInt
+    float32_gmacs: Positive
     """Peak multiply-adds, in billions a second. One is two FLOPs."""
-    int8_gmacs: float
-    read_gbs: float
-    triad_gbs: float
-    latency_ns: float
+    int8_gmacs: Positive
+    read_gbs: Positive
+    triad_gbs: Positive
+    latency_ns: Positive
 
 
 @dataclass(frozen=True)
 class WorkingSet:
     """The rates that one thread gets from so much data."""
 
-    size_kb: float
-    read_gbs: float
-    triad_gbs: float
-    latency_ns: float
+    size_kb: Positive
+    read_gbs: Positive
+    triad_gbs: Positive
+    latency_ns: Positive
 
 
 @dataclass(frozen=True)
@@ -50,8 +50,8 @@ class Probes:
 @dataclass(frozen=True)
 class Gpu:
     name: str
-    memory_mb: float
-    read_gbs: float | None
+    memory_mb: Positive
+    read_gbs: Positive | None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -61,28 +61,28 @@ class MachineProfile:
     name: str
     kind: str
     """A digest of the CPU's model, caches, cores and instruction sets. Measured runs refer to it."""
-    created: datetime
+    created: Moment
     cpu: str
     microarchitecture: str | None = None
     """A design such as zen4. None if the CPU is not known, or an older release made the profile."""
     spec: SpecSheet
     """The eight published columns; `num_cores` is what a process may use."""
-    default_threads: int | None = None
+    default_threads: PositiveInt | None = None
     """ONNX Runtime's threads, where they are fewer than the cores, as on Apple silicon."""
-    logical_cpus: int | None = None
+    logical_cpus: PositiveInt | None = None
     """All the CPUs that the host has, whatever a process may use."""
-    large_cores: int | None = None
+    large_cores: PositiveInt | None = None
     """The cores of a hybrid CPU that are not small."""
     tenancy: Literal["shared", "dedicated"] = "shared"
     """Dedicated if it is known to be no virtual machine, which others may share a host with."""
-    l3_cache_kb: float | None
+    l3_cache_kb: Positive | None
     instruction_sets: list[str]
     onnxruntime: str
     probes: Probes | None = None
     gpus: list[Gpu]
     lacks: list[str]
     """Notes on what could not be found or measured, and what stands in its place."""
-    price_per_hour: float | None = None
+    price_per_hour: Positive | None = None
     """The price of the whole machine, in any one currency."""
     fingerprint: Fingerprint | None = None
     """The latest sound one that `calibrate --quick` took."""

@@ -6,6 +6,7 @@ from dataclasses import asdict, dataclass
 
 from onnx_eta.columns import SPEC_COLUMNS
 from onnx_eta.errors import InputError
+from onnx_eta.records import Positive, PositiveInt
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -13,13 +14,13 @@ class SpecSheet:
     """A machine's figures. Caches are per core, bandwidth is per socket, and `num_cores` are the threads."""
 
     cpu_provider: str
-    l1d_cache_kb: float
-    l1i_cache_kb: float
-    l2_cache_kb: float
-    base_clock_mhz: float
-    num_cores: int
-    memory_bandwidth_gbs: float
-    memory_mb: float
+    l1d_cache_kb: Positive
+    l1i_cache_kb: Positive
+    l2_cache_kb: Positive
+    base_clock_mhz: Positive
+    num_cores: PositiveInt
+    memory_bandwidth_gbs: Positive
+    memory_mb: Positive
 
     def __post_init__(self) -> None:
         for column in SPEC_COLUMNS:

@@ -12,10 +12,10 @@ from urllib.request import Request, urlopen
 from onnx_eta.columns import ESTIMATES
 from onnx_eta.errors import InputError, ServerError
 from onnx_eta.hardware.cpus.microarchitectures import MICROARCHITECTURES
-from onnx_eta.hardware.cpus.processors import Cluster, Processor
+from onnx_eta.hardware.cpus.processors import Processor
 from onnx_eta.hardware.machines import Machine, find_machine
 from onnx_eta.hardware.profile_store import LOCAL
-from onnx_eta.hardware.profiles import Probes, Rates
+from onnx_eta.hardware.profiles import Probes
 from onnx_eta.hardware.spec_sheets import SpecSheet
 from onnx_eta.home import Home
 from onnx_eta.inference.catalog.exported import NUMBERS, FeatureBatch, Row
@@ -24,6 +24,7 @@ from onnx_eta.inference.per_operator import for_machines, requests
 from onnx_eta.inference.per_operator.exported import Floats, KernelAnswer, KernelFile, features_version
 from onnx_eta.inference.predictor import Predictor
 from onnx_eta.inference.predictor_files import ORIGIN
+from onnx_eta.records import checked
 
 MOST_BODY_BYTES = 32 * 2**20
 _TIMEOUT_SECONDS = 60
@@ -163,14 +164,12 @@ class Server:
 
 def _read_machine(fields: dict[str, Any]) -> Machine:
     """Read the fields of a machine that this release knows, so that a server may be newer."""
-    rates = [Rates(**fields["probes"][each]) for each in ("one_thread", "all_threads") if fields["probes"]]
-    probes = Probes(rates[0], rates[1], []) if rates else None
     plain = Machine(**{name: fields[name] for name in Machine.__dataclass_fields__ if name in fields})
-    processor = _read_processor(fields["processor"]) if fields.get("processor") else None
-    return replace(plain, spec=SpecSheet(**fields["spec"]), probes=probes, processor=processor)
-
-
-def _read_processor(fields: dict[str, Any]) -> Processor | None:
-    clusters = tuple(Cluster(each["design"], each["cores"], each["mhz"]) for each in fields["clusters"])
-    is_known = all(each.design in MICROARCHITECTURES for each in clusters)
-    return Processor(clusters, fields["threads_per_core"], fields["bandwidth_gbs"]) if is_known else None
+    processor = checked(plain.processor, Processor, strict=False) if plain.processor else None
+    is_known = processor and all(each.design in MICROARCHITECTURES for each in processor.clusters)
+    return replace(
+        plain,
+        spec=checked(plain.spec, SpecSheet, strict=False),
+        probes=checked(plain.probes, Probes) if plain.probes else None,
+        processor=processor if is_known else None,
+    )

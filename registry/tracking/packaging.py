@@ -10,6 +10,7 @@ from pathlib import Path
 from types import ModuleType
 
 import mlflow.pyfunc
+import msgspec
 import numpy
 import onnx
 import onnx.utils
@@ -29,7 +30,7 @@ from onnx_eta.registry.versions.artifacts import PREDICTOR_FILE, PROFILE_FILE, V
 
 # The versions are the modules', since ONNX Runtime's GPU builds are packages of other names.
 _REQUIREMENTS = [
-    f"{each.__name__}=={each.__version__}" for each in (mlflow, numpy, onnx, onnxruntime, pd, psutil)
+    f"{each.__name__}=={each.__version__}" for each in (mlflow, msgspec, numpy, onnx, onnxruntime, pd, psutil)
 ]
 _IMPORT = re.compile(r"^from (onnx_eta[\w.]*) import (\([^)]*|.*)", re.MULTILINE)
 _NO_TELEMETRY = 'import os\n\nos.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")\n'

@@ -153,14 +153,15 @@ def test_a_profile_in_the_first_format_opens(tmp_path):
     [
         (lambda fields: fields.update(format_version=3), "newer onnx-eta"),
         (lambda fields: fields.update(kind="../up"), "kind can't be"),
-        (lambda fields: fields.update(price_per_hour=-1), "price_per_hour can't be -1"),
+        (lambda fields: fields.update(price_per_hour=-1), ">= 1.*price_per_hour"),
         (lambda fields: fields.update(predictor={"onnx": "AAAA", "sha256": "0"}), "match its checksum"),
-        (lambda fields: fields.pop("spec"), "it lacks 'spec'"),
-        (lambda fields: fields["spec"].update(num_cores=1.5), "num_cores can't be 1.5"),
-        (lambda fields: fields["probes"]["one_thread"].update(triad_gbs=0), "triad_gbs can't be 0"),
-        (lambda fields: fields["probes"]["one_thread"].update(read_gbs=float("nan")), "can't be nan"),
-        (lambda fields: fields.update(lacks="none"), "lacks can't be 'none'"),
+        (lambda fields: fields.pop("spec"), "missing required field `spec`"),
+        (lambda fields: fields["spec"].update(num_cores=1.5), "Expected `int`.*spec.num_cores"),
+        (lambda fields: fields["probes"]["one_thread"].update(triad_gbs=0), ">= 1.*one_thread.triad_gbs"),
+        (lambda fields: fields["probes"]["one_thread"].update(read_gbs=float("nan")), "> 0.*read_gbs"),
+        (lambda fields: fields.update(lacks="none"), "Expected `array`.*lacks"),
         (lambda fields: fields.update(created=5), "is damaged"),
+        (lambda fields: fields.update(created="2030-01-01T00:00:00"), "timezone.*created"),
     ],
 )
 def test_a_damaged_profile_is_refused_by_name(tmp_path, change, message):
@@ -170,6 +171,13 @@ def test_a_damaged_profile_is_refused_by_name(tmp_path, change, message):
     (tmp_path / "p.json").write_text(json.dumps(fields))
     with pytest.raises(InputError, match=f"p.json .*{message}"):
         read_profile(tmp_path / "p.json")
+
+
+def test_a_whole_number_in_a_profile_stays_whole(tmp_path):
+    """The run store's digest is of their text, so 32.0 for 32 would start a training."""
+    profile = replace(PROBED, spec=replace(PROBED.spec, l1d_cache_kb=32, l1i_cache_kb=32.0))
+    write_profile(profile, tmp_path / "p.json")
+    assert repr(read_profile(tmp_path / "p.json").spec) == repr(profile.spec)
 
 
 @pytest.mark.parametrize("name", ["../up", "local", "EPYC", "xeon-plat", "a b", "-x"])

@@ -4,13 +4,27 @@ import json
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Annotated
+
+import msgspec
 
 from onnx_eta.errors import InputError, fault_of_json
 from onnx_eta.features.graph.shapes.bindings import LARGEST_DIMENSION
 from onnx_eta.features.graph.shapes.hints import DataDependentSizes
 from onnx_eta.home import written_atomically
+from onnx_eta.records import checked
 
 FORMAT_VERSION = 1
+
+_Size = Annotated[int, msgspec.Meta(ge=0, le=LARGEST_DIMENSION)]
+
+
+class _SizesFile(msgspec.Struct):
+    inputs: dict[str, tuple[_Size, ...]] = {}
+    values: dict[str, float] = {}
+    tensors: dict[str, tuple[_Size, ...]] = {}
+    conditions: dict[str, _Size | bool] = {}
+    trips: dict[str, _Size] = {}
 
 
 @dataclass(frozen=True)
@@ -38,27 +52,14 @@ class SavedSizes:
     @classmethod
     def read(cls, file: Path) -> "SavedSizes":
         try:
-            parts = json.loads(file.read_bytes())
-            if _count(parts["format"]) > FORMAT_VERSION:
+            content = json.loads(file.read_bytes())
+            if content["format"] > FORMAT_VERSION:
                 raise InputError(f"{file} was written by a newer onnx-eta. Upgrade to read it.")
-            inputs, tensors = (
-                {name: tuple(map(_count, shape)) for name, shape in parts.get(key, {}).items()}
-                for key in ("inputs", "tensors")
-            )
-            conditions, trips = (
-                {name: _count(each) for name, each in parts.get(key, {}).items()}
-                for key in ("conditions", "trips")
-            )
-            values = {name: float(each) for name, each in parts.get("values", {}).items()}
-        except (OSError, ValueError, LookupError, TypeError, AttributeError, RecursionError) as error:
+            saved = checked(content, _SizesFile, strict=False)
+        except (OSError, ValueError, LookupError, TypeError, RecursionError) as error:
             raise InputError(
                 f"{file} can't be read as a file of sizes ({fault_of_json(error)}). "
                 "Make one with `onnx-eta measure MODEL --inputs FILE.npz --save-sizes FILE.json`."
             ) from None
-        return cls(inputs, values, DataDependentSizes(tensors, conditions, trips))
-
-
-def _count(given: object) -> int:
-    if not isinstance(given, int | float) or not 0 <= given <= LARGEST_DIMENSION or given % 1:
-        raise ValueError(f"{given!r} is no whole number from 0 to {LARGEST_DIMENSION:,}")
-    return int(given)
+        decided = DataDependentSizes(saved.tensors, saved.conditions, saved.trips)
+        return cls(saved.inputs, saved.values, decided)
