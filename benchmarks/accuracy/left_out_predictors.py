@@ -58,7 +58,7 @@ def pretrained_without(cpu: str) -> Path:
 
 def calibrated(cpu: str, minutes: float) -> CalibratedFile:
     """Calibrate the pretrained file in use, on as much of the recording as that budget would measure."""
-    rows = pd.DataFrame(beside_the_real_models(cpu))
+    rows = pd.DataFrame(beside_the_real_models(cpu, BANK.timings(cpu)))
     times = rows["measured_at"].map(datetime.fromisoformat)
     rows = rows[times < times.min() + timedelta(seconds=measuring_seconds(60 * minutes))].assign(recording="")
     table = starting.with_start(OperatorTable.of(rows), nearest_file(Machine.of(BANK.profile(cpu))))

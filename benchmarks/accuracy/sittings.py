@@ -59,17 +59,18 @@ def in_the_bank() -> dict[str, Sitting]:
     return {cpu: sitting_of(rows) for cpu in BANK.cpus() if (rows := BANK.rows(cpu, "real_models"))}
 
 
-def beside_the_real_models(cpu: str) -> list[dict]:
-    """Give the kernels' timings from the recording in which a CPU's real models were timed."""
+def beside_the_real_models(cpu: str, timings: list[dict]) -> list[dict]:
+    """Keep the kernels' timings from the recording in which a CPU's real models were timed."""
     recording = BANK.rows(cpu, "real_models")[0]["recording"]
-    return [row for row in BANK.timings(cpu) if row["recording"] == recording]
+    return [row for row in timings if row["recording"] == recording]
 
 
 def fingerprint(cpu: str) -> Fingerprint:
     """Give what `calibrate --quick` would have measured then, with any missing network from another day."""
-    own = beside_the_real_models(cpu)
+    rows = BANK.timings(cpu)
+    own = beside_the_real_models(cpu, rows)
     timed = {row["name"] for row in own}
-    return fingerprint_of([*own, *(row for row in BANK.timings(cpu) if row["name"] not in timed)])
+    return fingerprint_of([*own, *(row for row in rows if row["name"] not in timed)])
 
 
 def read_rows(file: Path) -> list[dict]:
