@@ -26,16 +26,16 @@ def graph_row(graph: Graph) -> dict[str, float]:
 
 def _conv_flops(node: Node) -> int:
     """Apply Conv's formula to every convolution, so ConvTranspose is overcounted by its strides."""
-    weights = node.operand(3 if node.op == "QLinearConv" else 1).assumed_dims
-    channels = prod(node.inputs[0].assumed_dims[1:2]) // int(node.attributes.get("group", 1))
+    weights = node.operand(3 if node.op == "QLinearConv" else 1).assumed_shape
+    channels = prod(node.inputs[0].assumed_shape[1:2]) // int(node.attributes.get("group", 1))
     if node.attributes.get("channels_last"):
         channels = prod(weights[1:2])
-    return 2 * prod(node.output.assumed_dims) * max(channels, 1) * prod(weights[2:])
+    return 2 * prod(node.output.assumed_shape) * max(channels, 1) * prod(weights[2:])
 
 
 def _matmul_flops(node: Node) -> int:
     """Apply MatMul's formula, which is only rough for Einsum and the recurrent layers."""
-    output, left = node.output.assumed_dims, node.inputs[0].assumed_dims
+    output, left = node.output.assumed_shape, node.inputs[0].assumed_shape
     if node.op == "Attention":
         length, width = (1, 1, *output)[-2:]
         return 4 * length * width * (length + 2 * width)

@@ -68,37 +68,41 @@ class Tensor:
         )
 
     @property
-    def dims(self) -> tuple[int, ...] | None:
+    def static_shape_or_none(self) -> tuple[int, ...] | None:
         """The shape, if all of it is known."""
         return None if self.shape is None or None in self.shape else self.shape  # type: ignore[return-value]
 
     @property
     def is_static(self) -> bool:
         """Whether all of the shape is known, or of each item's shape."""
-        return self.dims is not None if self.items is None else all(item.is_static for item in self.items)
+        return (
+            self.static_shape_or_none is not None
+            if self.items is None
+            else all(item.is_static for item in self.items)
+        )
 
     @property
-    def sizes(self) -> tuple[int, ...]:
+    def static_shape(self) -> tuple[int, ...]:
         """The shape, for a rule that needs all of it."""
         if self.shape is None or None in self.shape:
             raise UnknownSizeError
         return self.shape  # type: ignore[return-value]
 
     @property
-    def axes(self) -> Shape:
+    def ranked_shape(self) -> Shape:
         """The shape, for a rule that needs its rank."""
         if self.shape is None:
             raise UnknownSizeError
         return self.shape
 
     @property
-    def size(self) -> int:
+    def numel(self) -> int:
         """The number of elements."""
-        return math.prod(self.sizes) if self.items is None else sum(item.size for item in self.items)
+        return math.prod(self.static_shape) if self.items is None else sum(item.numel for item in self.items)
 
     @property
     def bytes(self) -> int:
-        return -(-self.size * bits_of(self.dtype) // 8)
+        return -(-self.numel * bits_of(self.dtype) // 8)
 
     @property
     def integers(self) -> list[int]:
@@ -108,13 +112,13 @@ class Tensor:
         return [int(element) for element in self.value.flat]
 
     @property
-    def assumed_dims(self) -> tuple[int, ...]:
+    def assumed_shape(self) -> tuple[int, ...]:
         """The shape with 1 for what is unknown, as the published features have it."""
-        return self.dims or tuple(1 if dim is None else dim for dim in self.shape or ())
+        return self.static_shape_or_none or tuple(1 if dim is None else dim for dim in self.shape or ())
 
     @property
     def assumed_bytes(self) -> float:
-        return math.prod(self.assumed_dims) * bits_of(self.dtype) / 8
+        return math.prod(self.assumed_shape) * bits_of(self.dtype) / 8
 
     @property
     def scalar(self) -> float | None:

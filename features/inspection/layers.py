@@ -62,7 +62,7 @@ def count_parameters(graph: Graph) -> int:
 
 def _parameters_of(nodes: Iterable[Node]) -> int:
     used = {weight for node in nodes for tensor in node.inputs for weight in tensor.weights}
-    return sum(weight.size for weight in used if weight.is_static)
+    return sum(weight.numel for weight in used if weight.is_static)
 
 
 def _add_layers(layers: _Layers, graph: Graph, runs: int | None, costlier_branch: bool) -> Amounts:

@@ -99,7 +99,9 @@ def _remedy(tensors: Iterable[Tensor]) -> str:
     sources = list(dict.fromkeys(source for tensor in tensors for source in tensor.depends_on))
     if unread := [repr(source.name) for source in sources if source.constant]:
         return f" The external data of {listed(unread)} would settle it: put its file in the model's folder."
-    if scalars := [source for source in sources if source.dims is not None and source.size == 1]:
+    if scalars := [
+        source for source in sources if source.static_shape_or_none is not None and source.numel == 1
+    ]:
         flags = " ".join(f"--value {source.name}=N" for source in scalars)
         return f" Pass {flags} to settle {'it' if scalars == sources else 'what can be'}."
     names = listed(repr(source.name) for source in sources)

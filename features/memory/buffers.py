@@ -46,7 +46,7 @@ def buffers_of(nodes: Sequence[Node], in_inputs: Collection[str] = ()) -> list[B
                 if not taken:
                     continue  # of an input or a weight
             elif not (taken and node.op in _IN_PLACE and (taken.last, taken.bytes) == (place, size)):
-                taken = Buffer(tensor.name, size, place, last, tensor.assumed_dims, tensor.pinned)
+                taken = Buffer(tensor.name, size, place, last, tensor.assumed_shape, tensor.pinned)
                 buffers.append(taken)
             taken.last, holding[tensor] = max(taken.last, last), taken
         if scratch := _scratch_bytes(node):
@@ -81,10 +81,14 @@ def with_reuse(buffers: Sequence[Buffer]) -> list[Buffer]:
 def _scratch_bytes(node: Node) -> int:
     """Return a kernel's scratch space, if that can be as large as its result."""
     op, given = node.op.rpartition("::")[2], node.attributes
-    first, second, result = (each.assumed_dims for each in (node.operand(0), node.operand(1), node.output))
+    first, second, result = (each.assumed_shape for each in (node.operand(0), node.operand(1), node.output))
     if op == "MatMulBnb4" or (op == "MatMulNBits" and _has_no_packed_kernel(node)):
         return _FLOAT_BYTES * int(given["K"] * given["N"])
-    if op == "GroupQueryAttention" and node.operand(6).value is not None and node.inputs[0].dims:
+    if (
+        op == "GroupQueryAttention"
+        and node.operand(6).value is not None
+        and node.inputs[0].static_shape_or_none
+    ):
         copies = 2 if given.get("do_rotary") else 1  # sorted by heads, and then rotated
         return copies * node.inputs[0].bytes + _score_bytes(node)
     if op in ("DynamicQuantizeMatMul", "MatMulNBits"):
@@ -116,6 +120,6 @@ def _score_bytes(node: Node) -> int:
     is_untiled = has_untiled_softmax(given, node.operand(11) is not ABSENT) or gives_scores
     if not is_untiled and node.inputs[0].dtype == TensorProto.FLOAT:
         return 0
-    heads, room = attending_heads(node), max(node.operand(3).assumed_dims[2:3], default=0)
+    heads, room = attending_heads(node), max(node.operand(3).assumed_shape[2:3], default=0)
     touched = min(max(room, heads.keys), heads.keys + _FLOATS_IN_A_PAGE)
     return _FLOAT_BYTES * heads._replace(keys=touched).scores

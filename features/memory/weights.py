@@ -47,7 +47,7 @@ def weights_of(file: Program, optimised: Program, below: float = math.inf) -> We
     for weight, used in uses.items():
         size, origin = weight.assumed_bytes, stored.get(weight.name)
         is_new = not origin or (origin.shape, origin.dtype) != (weight.shape, weight.dtype)
-        copies = sum(place in _REPACKED.get(op, ()) and len(weight.assumed_dims) > 1 for op, place in used)
+        copies = sum(place in _REPACKED.get(op, ()) and len(weight.assumed_shape) > 1 for op, place in used)
         lookups = sum(op in _LOOKUPS for op, _ in used) if origin and origin.external else 0
         if copies + lookups < len(used) or (copies and lookups):
             kept += size

@@ -15,12 +15,12 @@ _SOFTMAX_OPERATIONS = 8
 
 
 def _past_length(past: Tensor) -> int:
-    return 0 if past is ABSENT else past.sizes[-2]
+    return 0 if past is ABSENT else past.static_shape[-2]
 
 
 def _standard_macs(node: Node) -> int:
     query, key = node.inputs[:2]
-    return (query.size + node.output.size) * (key.sizes[-2] + _past_length(node.operand(4)))
+    return (query.numel + node.output.numel) * (key.static_shape[-2] + _past_length(node.operand(4)))
 
 
 class Heads(NamedTuple):
@@ -44,7 +44,7 @@ class Heads(NamedTuple):
 
 
 def projected_heads(node: Node) -> Heads:
-    (batch, length, features), (depth, width) = node.inputs[0].sizes, node.inputs[1].sizes
+    (batch, length, features), (depth, width) = node.inputs[0].static_shape, node.inputs[1].static_shape
     require_equal("features", features, depth)
     count, past = node.attributes["num_heads"], node.operand(8 if node.op.endswith("QAttention") else 4)
     _, keys, values = node.attributes.get("qkv_hidden_sizes") or [width // 3] * 3
@@ -59,7 +59,7 @@ def _projected_outputs(node: Node) -> list[Tensor]:
 
 def separate_heads(node: Node) -> Heads:
     """Size a MultiHeadAttention's heads. A past that comes with its length is a buffer with room for more."""
-    query, key, value = (node.operand(index).sizes for index in range(3))
+    query, key, value = (node.operand(index).static_shape for index in range(3))
     count, filled = node.attributes["num_heads"], node.operand(8)
     past = _past_length(node.operand(6)) if filled is ABSENT else filled.integers[0]
     if node.operand(1) is ABSENT:  # all three are packed in one
@@ -78,7 +78,7 @@ def _separate_outputs(node: Node) -> list[Tensor]:
 
 
 def _grouped_heads(node: Node, keys: int) -> Heads:
-    batch, length, features = node.inputs[0].sizes
+    batch, length, features = node.inputs[0].static_shape
     count, packed = node.attributes["num_heads"], node.operand(1) is ABSENT
     width = features // (count + 2 * node.attributes["kv_num_heads"] if packed else count)
     return Heads(batch, length, keys, count, width, width)
@@ -100,8 +100,13 @@ def has_untiled_softmax(attributes: Mapping[str, Any], sinks: object) -> bool:
 def _require_angles(node: Node, total: int) -> None:
     """Check that the rotary tables have a row for each token, unless the node is told the positions."""
     angles = node.operand(7)
-    if angles is not ABSENT and node.operand(9) is ABSENT and angles.dims and total > angles.dims[0]:
-        most = angles.dims[0]
+    if (
+        angles is not ABSENT
+        and node.operand(9) is ABSENT
+        and angles.static_shape_or_none
+        and total > angles.static_shape_or_none[0]
+    ):
+        most = angles.static_shape_or_none[0]
         raise MisfitError(f"it has angles for {most:,} positions, and {total:,} are past that limit")
 
 
@@ -135,7 +140,7 @@ def _grouped_bytes(node: Node) -> int:
 
 def _flex_outputs(node: Node) -> list[Tensor]:
     query, _, value = node.inputs[:3]
-    return [shaped(query.dtype or TensorProto.FLOAT, *query.axes[:-1], value.axes[-1])]
+    return [shaped(query.dtype or TensorProto.FLOAT, *query.ranked_shape[:-1], value.ranked_shape[-1])]
 
 
 def _reordered(rule: Rule, *order: int) -> Rule:
@@ -146,7 +151,9 @@ def _reordered(rule: Rule, *order: int) -> Rule:
 STANDARD = Rule(macs=_standard_macs)
 FLEX = Rule(macs=_standard_macs, outputs=_flex_outputs)
 WITH_PROJECTION = Rule(
-    macs=lambda node: prod(node.inputs[0].sizes[:2]) * node.inputs[1].size + projected_heads(node).macs,
+    macs=lambda node: (
+        prod(node.inputs[0].static_shape[:2]) * node.inputs[1].numel + projected_heads(node).macs
+    ),
     operations=lambda node: _SOFTMAX_OPERATIONS * projected_heads(node).scores,
     outputs=_projected_outputs,
 )

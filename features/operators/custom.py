@@ -39,7 +39,7 @@ def register_operator(
         raise InputError(f"Can't read the operator {name!r}. Write it like 'com.example::MyOp'.")
 
     def call(function: OfOperands[Any], node: Node, convert: Callable[[Any], T]) -> T:
-        inputs = [None if tensor is ABSENT else tensor.sizes for tensor in node.inputs]
+        inputs = [None if tensor is ABSENT else tensor.static_shape for tensor in node.inputs]
         try:
             return convert(function(inputs, {key: _plain(value) for key, value in node.attributes.items()}))
         except Exception as error:

@@ -24,9 +24,9 @@ def joined(node: Node) -> list[Tensor]:
     """Infer a Concat, whose empty operands may have any shape. If all are empty, the first has the say."""
     if filled := [tensor for tensor in node.inputs if 0 not in (tensor.shape or ())]:
         return with_any_axis(replace(node, inputs=filled))
-    shape = list(node.inputs[0].axes)
+    shape = list(node.inputs[0].ranked_shape)
     axis = node.attributes.get("axis", 1) % len(shape)
-    lengths = [size for tensor in node.inputs for size in tensor.axes[axis : axis + 1]]
+    lengths = [size for tensor in node.inputs for size in tensor.ranked_shape[axis : axis + 1]]
     shape[axis] = None if None in lengths else sum(filter(None, lengths))
     return [shaped(node.inputs[0], *shape)]
 

@@ -23,14 +23,16 @@ def _as_shape(tensor: Tensor) -> Shape:
     known = tensor.partial if tensor.value is None else tensor.value
     if known is not None:
         return tuple(None if size == OPEN else int(size) for size in known.flat)
-    if tensor.size > LARGEST_INTEGER_TENSOR:
-        raise MisfitError(f"a shape can't have {tensor.size:,} axes")
-    return (None,) * tensor.size
+    if tensor.numel > LARGEST_INTEGER_TENSOR:
+        raise MisfitError(f"a shape can't have {tensor.numel:,} axes")
+    return (None,) * tensor.numel
 
 
 def _opened(tensor: Tensor, axes: Sequence[int]) -> Tensor:
-    opened = {axis % len(tensor.axes) for axis in axes}
-    return shaped(tensor, *(None if axis in opened else size for axis, size in enumerate(tensor.axes)))
+    opened = {axis % len(tensor.ranked_shape) for axis in axes}
+    return shaped(
+        tensor, *(None if axis in opened else size for axis, size in enumerate(tensor.ranked_shape))
+    )
 
 
 def _reshaped(node: Node) -> list[Tensor]:
@@ -41,13 +43,17 @@ def _reshaped(node: Node) -> list[Tensor]:
             target[axis] = source.shape[axis] if source.shape and axis < len(source.shape) else None
     rest: list[int] = [size for size in target if size is not None and size != -1]
     others = prod(rest)
-    if source.dims is not None and len(target) - len(rest) == 1 and others:
-        target = [source.size // others if size in (None, -1) else size for size in target]
-    elif source.dims is not None and len(target) - len(rest) == 1 and -1 in target:
+    if source.static_shape_or_none is not None and len(target) - len(rest) == 1 and others:
+        target = [source.numel // others if size in (None, -1) else size for size in target]
+    elif source.static_shape_or_none is not None and len(target) - len(rest) == 1 and -1 in target:
         # Both are empty, and ONNX Runtime then goes by their other sizes.
-        target[target.index(-1)] = prod(filter(None, source.dims)) // prod(filter(None, rest))
+        target[target.index(-1)] = prod(filter(None, source.static_shape_or_none)) // prod(filter(None, rest))
     result = shaped(source, *(None if size == -1 else size for size in target))
-    if source.dims is not None and result.dims is not None and result.size != source.size:
+    if (
+        source.static_shape_or_none is not None
+        and result.static_shape_or_none is not None
+        and result.numel != source.numel
+    ):
         raise MisfitError(f"the file reshapes it to {list(_as_shape(node.operand(1)))}")
     return [result]
 
@@ -56,7 +62,7 @@ def _expanded(node: Node) -> list[Tensor]:
     source, target = node.inputs
     if target.value is not None:
         return infer_outputs(node)
-    pairs = zip_longest(reversed(source.axes), reversed(_as_shape(target)), fillvalue=1)
+    pairs = zip_longest(reversed(source.ranked_shape), reversed(_as_shape(target)), fillvalue=1)
     sizes = [wanted if size in (1, None) and wanted != 1 else size for size, wanted in pairs]
     return [shaped(source, *reversed(sizes))]
 
@@ -85,7 +91,7 @@ def _listed(node: Node, name: str, index: int) -> list[int] | None:
 def _padded(node: Node) -> list[Tensor]:
     source, axes = node.inputs[0], _listed(node, "axes", 3)
     pads = node.attributes.get("paddings") or _listed(node, "pads", 1)
-    shape, everywhere = list(source.axes), range(len(source.axes))
+    shape, everywhere = list(source.ranked_shape), range(len(source.ranked_shape))
     if pads is None or axes is None:
         return [_opened(source, axes or everywhere)]
     require_equal("axes", len(axes or everywhere), len(pads) // 2)
@@ -103,9 +109,9 @@ def cuts_of(node: Node) -> dict[int, slice] | None:
         return None
     cuts = {}
     for axis, start, end, step in zip(axes or count(), starts, ends, steps or repeat(1), strict=False):
-        if not -len(node.inputs[0].axes) <= axis < len(node.inputs[0].axes):
+        if not -len(node.inputs[0].ranked_shape) <= axis < len(node.inputs[0].ranked_shape):
             raise MisfitError(f"it has no axis {axis}")
-        first = max(start, -(node.inputs[0].axes[axis] or 0))
+        first = max(start, -(node.inputs[0].ranked_shape[axis] or 0))
         cuts[axis] = slice(first, None if end in _TO_THE_END else end, step)
     return cuts
 
@@ -113,16 +119,16 @@ def cuts_of(node: Node) -> dict[int, slice] | None:
 def _sliced(node: Node) -> list[Tensor]:
     source, axes = node.inputs[0], _listed(node, "axes", 3)
     if (cuts := cuts_of(node)) is None:
-        cut_axes = range(len(source.axes)) if axes is None else axes or range(node.inputs[1].size)
+        cut_axes = range(len(source.ranked_shape)) if axes is None else axes or range(node.inputs[1].numel)
         return [_opened(source, cut_axes)]
-    shape = list(source.axes)
+    shape = list(source.ranked_shape)
     for axis, cut in cuts.items():
         shape[axis] = None if (size := shape[axis]) is None else len(range(size)[cut])
     return [shaped(source, *shape)]
 
 
 def _top(node: Node) -> list[Tensor]:
-    shape, axis = list(node.inputs[0].axes), node.attributes.get("axis", -1)
+    shape, axis = list(node.inputs[0].ranked_shape), node.attributes.get("axis", -1)
     given = [node.attributes["k"]] if "k" in node.attributes else _listed(node, "k", 1)
     k = given[0] if given else None
     if k is not None and (size := shape[axis]) is not None and k > size:
@@ -141,18 +147,18 @@ def _along_axis(node: Node, length: int | None) -> Shape:
     """Return the first input's shape with `length` on the node's axis, or flat if it has no axis."""
     if "axis" not in node.attributes:
         return (length,)
-    shape = list(node.inputs[0].axes)
+    shape = list(node.inputs[0].ranked_shape)
     shape[node.attributes["axis"]] = length
     return tuple(shape)
 
 
 def _length_of_axis(node: Node) -> int:
     source = node.inputs[0]
-    return source.sizes[node.attributes["axis"]] if "axis" in node.attributes else source.size
+    return source.static_shape[node.attributes["axis"]] if "axis" in node.attributes else source.numel
 
 
 def _unique(node: Node) -> list[Tensor]:
-    length = None if node.inputs[0].dims is None else _length_of_axis(node)
+    length = None if node.inputs[0].static_shape_or_none is None else _length_of_axis(node)
     indices = [shaped(TensorProto.INT64, size) for size in (None, length, None)]
     return [shaped(node.inputs[0], *_along_axis(node, None)), *indices]
 
@@ -162,26 +168,26 @@ def _without_stop_words(node: Node) -> list[Tensor]:
 
 
 def _most_boxes(node: Node) -> list[Shape]:
-    batch, classes, boxes = node.inputs[1].sizes
+    batch, classes, boxes = node.inputs[1].static_shape
     limit = node.operand(2)
     per_class = 0 if limit is ABSENT else boxes if limit.value is None else min(boxes, *limit.integers)
     return [(batch * classes * max(per_class, 0), 3)]
 
 
 def _input_shapes(node: Node) -> list[Shape]:
-    return [node.inputs[0].sizes] * 2
+    return [node.inputs[0].static_shape] * 2
 
 
 def _resampling_operations(node: Node) -> int:
     default = b"linear" if node.op.endswith("GridSample") else b"nearest"
-    return _TAPS.get(node.attributes.get("mode", default), 1) * node.output.size
+    return _TAPS.get(node.attributes.get("mode", default), 1) * node.output.numel
 
 
 def _resized(node: Node) -> list[Tensor]:
     source, sizes = node.inputs[0], node.operand(3)
-    axes = node.attributes.get("axes") or range(len(source.axes))
+    axes = node.attributes.get("axes") or range(len(source.ranked_shape))
     new = _to_sizes(node, [*axes]) if sizes.shape != (0,) else _by_scales(node, [*axes])
-    shape = list(source.axes)
+    shape = list(source.ranked_shape)
     for axis, size in new.items():
         shape[axis] = size
     return [shaped(source, *shape)]
@@ -192,7 +198,7 @@ def _by_scales(node: Node, axes: list[int]) -> dict[int, int | None]:
     given = node.operand(1 if node.version < 11 or node.op == "Upsample" else 2).value
     scales = node.attributes.get("scales") or [None] * len(axes) if given is None else given.ravel()
     require_equal("axes", len(axes), len(scales))
-    sides = (node.inputs[0].axes[axis] for axis in axes)
+    sides = (node.inputs[0].ranked_shape[axis] for axis in axes)
     return {
         axis: None if side is None or scale is None else int(np.float32(side) * np.float32(scale))
         for axis, side, scale in zip(axes, sides, scales, strict=True)
@@ -202,12 +208,12 @@ def _by_scales(node: Node, axes: list[int]) -> dict[int, int | None]:
 def _to_sizes(node: Node, axes: list[int]) -> dict[int, int | None]:
     if node.inputs[3].value is None:
         return dict.fromkeys(axes)
-    require_equal("axes", len(axes), node.inputs[3].size)
+    require_equal("axes", len(axes), node.inputs[3].numel)
     wanted = dict(zip(axes, node.inputs[3].integers, strict=True))
     if not (choose := _ONE_SCALE.get(node.attributes.get("keep_aspect_ratio_policy", b""))):
         return {**wanted}
     # ONNX Runtime leaves an axis alone here that is counted from the end.
-    sides = {axis: np.float32(node.inputs[0].sizes[axis]) for axis in axes if axis >= 0}
+    sides = {axis: np.float32(node.inputs[0].static_shape[axis]) for axis in axes if axis >= 0}
     scale = choose((np.float32(wanted[axis]) / side for axis, side in sides.items()), default=np.float32(1))
     return {axis: int(float(scale * side) + 0.5) for axis, side in sides.items()}
 
@@ -224,7 +230,7 @@ TOP_K = replace(over_input(4), outputs=_top, at_most=_input_shapes)
 COMPRESS = replace(
     over_input(1),
     outputs=_compressed,
-    at_most=lambda node: [_along_axis(node, min(_length_of_axis(node), node.inputs[1].size))],
+    at_most=lambda node: [_along_axis(node, min(_length_of_axis(node), node.inputs[1].numel))],
 )
 UNIQUE = replace(
     over_input(16),
@@ -233,9 +239,11 @@ UNIQUE = replace(
 )
 UNIQUE_WITH_COUNTS = replace(UNIQUE, outputs=lambda node: [_unique(node)[index] for index in (0, 2, 3)])
 STRING_NORMALIZER = replace(over_input(32), outputs=_without_stop_words, at_most=_input_shapes)
-NON_ZERO = replace(over_input(1), at_most=lambda node: [(len(node.inputs[0].sizes), node.inputs[0].size)])
+NON_ZERO = replace(
+    over_input(1), at_most=lambda node: [(len(node.inputs[0].static_shape), node.inputs[0].numel)]
+)
 NON_MAX_SUPPRESSION = Rule(
-    operations=lambda node: _OVERLAP_OPERATIONS * node.inputs[1].size,
+    operations=lambda node: _OVERLAP_OPERATIONS * node.inputs[1].numel,
     outputs=lambda node: [shaped(TensorProto.INT64, None, 3)],
     at_most=_most_boxes,
 )

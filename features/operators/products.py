@@ -16,9 +16,11 @@ INT8_ARITHMETIC = 4  # as a MatMulNBits's accuracy level
 
 def _convolved(node: Node) -> list[Tensor]:
     image, weights = node.inputs[:2]
-    if image.shape and weights.dims:
-        require_equal("axes", len(image.shape), len(weights.dims))
-        require_equal("channels", image.shape[1], weights.dims[1] * node.attributes.get("group", 1))
+    if image.shape and weights.static_shape_or_none:
+        require_equal("axes", len(image.shape), len(weights.static_shape_or_none))
+        require_equal(
+            "channels", image.shape[1], weights.static_shape_or_none[1] * node.attributes.get("group", 1)
+        )
     outputs = convolved(node)
     if outputs and 0 in (outputs[0].shape or ())[2:]:
         raise MisfitError("its kernel is larger than its input")
@@ -41,8 +43,8 @@ def _labelled(node: Node) -> tuple[list[dict[Hashable, int]], list[Hashable]]:
     operands: list[dict[Hashable, int]] = []
     for term, tensor in zip(terms.split(","), node.inputs, strict=True):
         before, _, after = term.partition("...")
-        broadcast_axes = range(len(before) + len(after) - len(tensor.sizes), 0)
-        operands.append(dict(zip([*before, *broadcast_axes, *after], tensor.sizes, strict=True)))
+        broadcast_axes = range(len(before) + len(after) - len(tensor.static_shape), 0)
+        operands.append(dict(zip([*before, *broadcast_axes, *after], tensor.static_shape, strict=True)))
     if not arrow:
         result = "..." + "".join(sorted(each for each in terms if each.isalpha() and terms.count(each) == 1))
     before, dots, after = result.partition("...")
@@ -79,8 +81,8 @@ def _recurred(node: Node) -> list[Tensor]:
     # ONNX Runtime's quantised LSTM has its weights transposed.
     axis = 1 if "::" in node.op else 2
     first, second, features = sequence.shape or (None,) * 3
-    directions, hidden = weights.axes[0], recurrence.axes[axis]
-    require_equal("features", features, weights.axes[axis])
+    directions, hidden = weights.ranked_shape[0], recurrence.ranked_shape[axis]
+    require_equal("features", features, weights.ranked_shape[axis])
     if node.attributes.get("layout"):
         steps, state = (first, second, directions, hidden), (first, directions, hidden)
     else:
@@ -89,21 +91,21 @@ def _recurred(node: Node) -> list[Tensor]:
 
 
 def _steps(node: Node) -> int:
-    return prod(node.inputs[0].sizes[:2])
+    return prod(node.inputs[0].static_shape[:2])
 
 
 def _state_macs(node: Node, key_width: int) -> int:
     """Count an update and a read of the state at each step, and one more read for a delta rule."""
     updates = 2 if b"delta" in node.attributes.get("update_rule", b"gated_delta") else 1
-    return key_width * (updates * node.inputs[2].size + node.output.size)
+    return key_width * (updates * node.inputs[2].numel + node.output.numel)
 
 
 def _delta_outputs(node: Node) -> list[Tensor]:
     """Shape the result and the state. Without an axis for the batch, the requests lie end to end."""
     query, _, value, starts = map(node.operand, range(4))
-    (*tokens, query_heads, key_width), (heads, width) = query.sizes, value.sizes[-2:]
-    batch = tokens[0] if len(tokens) > 1 else 1 if starts is ABSENT else starts.size - 1
-    state = (batch, heads, width, key_width) if node.operand(6) is ABSENT else node.operand(6).axes
+    (*tokens, query_heads, key_width), (heads, width) = query.static_shape, value.static_shape[-2:]
+    batch = tokens[0] if len(tokens) > 1 else 1 if starts is ABSENT else starts.numel - 1
+    state = (batch, heads, width, key_width) if node.operand(6) is ABSENT else node.operand(6).ranked_shape
     return [shaped(query, *tokens, max(query_heads, heads), width), shaped(TensorProto.FLOAT, *state)]
 
 
@@ -111,14 +113,14 @@ def _linear_attention_outputs(node: Node) -> list[Tensor]:
     """Shape ONNX Runtime's form, which unlike the standard's may have more heads for values than queries."""
     query, _, value, past = map(node.operand, range(4))
     asking, heads = node.attributes["q_num_heads"], node.attributes["kv_num_heads"]
-    (batch, length, queries), width = query.sizes, value.sizes[-1] // heads
-    state = (batch, heads, queries // asking, width) if past is ABSENT else past.axes
+    (batch, length, queries), width = query.static_shape, value.static_shape[-1] // heads
+    state = (batch, heads, queries // asking, width) if past is ABSENT else past.ranked_shape
     result = shaped(query, batch, length, max(asking, heads) * width)
     return [result, shaped(past.dtype or query.dtype, *state)]
 
 
 def _attended_steps(node: Node) -> list[Tensor]:
-    (steps, batch, _), directions = node.inputs[0].axes, node.inputs[1].axes[0]
+    (steps, batch, _), directions = node.inputs[0].ranked_shape, node.inputs[1].ranked_shape[0]
     state = directions, batch, node.attributes["hidden_size"]
     return [shaped(node.inputs[0], *shape) for shape in ((steps, *state), state, state)]
 
@@ -127,24 +129,28 @@ def _attending_macs(node: Node) -> int:
     """Count one projection of the memory, and in each step its scores and its weighted sum."""
     weights, recurrence = node.inputs[1:3]
     query, keys, scores, memory, _, mixing = map(node.operand, range(8, 14))
-    batch, places, depth = memory.sizes
-    each_step = weights.size + recurrence.size + query.size + mixing.size
-    each_step += places * (scores.size + weights.sizes[0] * depth)
-    return batch * places * keys.size + _steps(node) * each_step
+    batch, places, depth = memory.static_shape
+    each_step = weights.numel + recurrence.numel + query.numel + mixing.numel
+    each_step += places * (scores.numel + weights.static_shape[0] * depth)
+    return batch * places * keys.numel + _steps(node) * each_step
 
 
-CONV = Rule(macs=lambda node: node.output.size * prod(node.inputs[1].sizes[1:]), outputs=_convolved)
-CONV_TRANSPOSE = Rule(macs=lambda node: node.inputs[0].size * prod(node.inputs[1].sizes[1:]), outputs=spread)
-MATMUL = Rule(macs=lambda node: node.output.size * node.inputs[0].sizes[-1], outputs=_multiplied)
-GEMM = Rule(macs=lambda node: node.inputs[0].size * node.output.sizes[-1], outputs=_multiplied)
+CONV = Rule(macs=lambda node: node.output.numel * prod(node.inputs[1].static_shape[1:]), outputs=_convolved)
+CONV_TRANSPOSE = Rule(
+    macs=lambda node: node.inputs[0].numel * prod(node.inputs[1].static_shape[1:]), outputs=spread
+)
+MATMUL = Rule(macs=lambda node: node.output.numel * node.inputs[0].static_shape[-1], outputs=_multiplied)
+GEMM = Rule(macs=lambda node: node.inputs[0].numel * node.output.static_shape[-1], outputs=_multiplied)
 EINSUM = Rule(macs=_einsum_macs, outputs=_summed)
 RECURRENT = Rule(
-    macs=lambda node: _steps(node) * (node.inputs[1].size + node.inputs[2].size), outputs=_recurred
+    macs=lambda node: _steps(node) * (node.inputs[1].numel + node.inputs[2].numel), outputs=_recurred
 )
 ATTENDING_LSTM = Rule(macs=_attending_macs, outputs=_attended_steps)
 # Hybrid decoders carry a state from token to token, in place of a cache.
-GATED_DELTA = Rule(macs=lambda node: _state_macs(node, node.inputs[0].sizes[-1]), outputs=_delta_outputs)
+GATED_DELTA = Rule(
+    macs=lambda node: _state_macs(node, node.inputs[0].static_shape[-1]), outputs=_delta_outputs
+)
 LINEAR_ATTENTION = Rule(
-    macs=lambda node: _state_macs(node, node.inputs[0].sizes[-1] // node.attributes["q_num_heads"])
+    macs=lambda node: _state_macs(node, node.inputs[0].static_shape[-1] // node.attributes["q_num_heads"])
 )
 RUNTIME_LINEAR_ATTENTION = replace(LINEAR_ATTENTION, outputs=_linear_attention_outputs)

@@ -39,15 +39,15 @@ class Rule:
 
 
 def elementwise(operations: int) -> Rule:
-    return Rule(operations=lambda node: operations * node.output.size)
+    return Rule(operations=lambda node: operations * node.output.numel)
 
 
 def over_input(operations: int) -> Rule:
-    return Rule(operations=lambda node: operations * node.inputs[0].size)
+    return Rule(operations=lambda node: operations * node.inputs[0].numel)
 
 
 def _what_it_returns(node: Node) -> int:
-    returned = sum(output.size for output in node.outputs)
+    returned = sum(output.numel for output in node.outputs)
     read = -(-returned * bits_of(node.inputs[0].dtype) // 8)
     return read + sum(tensor.bytes for tensor in (*node.inputs[1:], *node.outputs))
 
@@ -81,7 +81,7 @@ def like(op: str, rule: Rule, operands: slice = slice(1), dtype: Callable[[Node]
     def twin(node: Node) -> Node:
         inputs = [t if t is ABSENT else Tensor("", TensorProto.FLOAT, t.shape) for t in node.inputs[operands]]
         if node.attributes.get("channels_last"):
-            batch, *space, channels = inputs[0].axes
+            batch, *space, channels = inputs[0].ranked_shape
             inputs[0].shape = (batch, channels, *space)
         return Node(op, inputs, node.outputs[:1], node.attributes, _TWIN_OPSET)
 
@@ -89,7 +89,7 @@ def like(op: str, rule: Rule, operands: slice = slice(1), dtype: Callable[[Node]
         result, *_ = rule.outputs(twin(node))
         result.dtype = dtype(node) if dtype else node.inputs[operands][0].dtype
         if node.attributes.get("channels_last"):
-            batch, channels, *space = result.axes
+            batch, channels, *space = result.ranked_shape
             result.shape = (batch, *space, channels)
         return [result]
 

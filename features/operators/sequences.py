@@ -65,14 +65,14 @@ def _item(node: Node) -> list[Tensor]:
 
 def _split(node: Node) -> list[Tensor]:
     source, split = node.inputs[0], node.operand(1)
-    axis = node.attributes.get("axis", 0) % len(source.axes)
-    length, lengths = source.axes[axis], [1] if split is ABSENT else split.integers
-    if split is ABSENT or split.dims == ():
+    axis = node.attributes.get("axis", 0) % len(source.ranked_shape)
+    length, lengths = source.ranked_shape[axis], [1] if split is ABSENT else split.integers
+    if split is ABSENT or split.static_shape_or_none == ():
         if length is None or length > _LONGEST * lengths[0]:
             raise UnknownSizeError
         lengths = [min(lengths[0], length - start) for start in range(0, length, lengths[0])]
     kept = split is not ABSENT or node.attributes.get("keepdims", 1)
-    before, after = source.axes[:axis], source.axes[axis + 1 :]
+    before, after = source.ranked_shape[:axis], source.ranked_shape[axis + 1 :]
     parts = {size: shaped(source, *before, *([size] if kept else []), *after) for size in set(lengths)}
     return [sequence_of([parts[size] for size in lengths], source.dtype)]
 

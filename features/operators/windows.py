@@ -30,10 +30,12 @@ class _Side(NamedTuple):
 def _sides(node: Node, kernel: tuple[int, ...]) -> list[_Side | None]:
     """List the spatial axes, with None for one whose size is open."""
     rank, given = len(kernel), node.attributes
-    require_equal("axes", len(node.inputs[0].axes), rank + 2)
+    require_equal("axes", len(node.inputs[0].ranked_shape), rank + 2)
     strides, dilations = (given.get(name) or [1] * rank for name in ("strides", "dilations"))
     pads = given.get("pads") or [0] * 2 * rank
-    sides = zip(node.inputs[0].axes[2:], kernel, strides, dilations, pads[:rank], pads[rank:], strict=True)
+    sides = zip(
+        node.inputs[0].ranked_shape[2:], kernel, strides, dilations, pads[:rank], pads[rank:], strict=True
+    )
     return [None if size is None else _Side(size, *rest) for size, *rest in sides]
 
 
@@ -58,18 +60,25 @@ def pooled(node: Node) -> list[Tensor]:
         side and _pooled_size(side, _padding(node), bool(node.attributes.get("ceil_mode")))
         for side in _sides(node, tuple(node.attributes["kernel_shape"]))
     ]
-    shape = *node.inputs[0].axes[:2], *sizes
+    shape = *node.inputs[0].ranked_shape[:2], *sizes
     return [shaped(node.inputs[0], *shape), shaped(TensorProto.INT64, *shape)]
 
 
 def convolved(node: Node) -> list[Tensor]:
     """Shape a convolution. Its usual form takes a tenth of the time of the standard's inference."""
     image, weights = node.inputs[:2]
-    if image.dtype and image.dims and weights.dims and _padding(node) == b"NOTSET":
-        sides = filter(None, _sides(node, node.attributes.get("kernel_shape") or weights.dims[2:]))
+    if (
+        image.dtype
+        and image.static_shape_or_none
+        and weights.static_shape_or_none
+        and _padding(node) == b"NOTSET"
+    ):
+        sides = filter(
+            None, _sides(node, node.attributes.get("kernel_shape") or weights.static_shape_or_none[2:])
+        )
         sizes = [(each.size + each.before + each.after - each.span) // each.stride + 1 for each in sides]
         if min(sizes, default=0) > 0:
-            return [shaped(image, image.dims[0], weights.dims[0], *sizes)]
+            return [shaped(image, image.static_shape_or_none[0], weights.static_shape_or_none[0], *sizes)]
     return infer_outputs(node)
 
 
@@ -80,25 +89,25 @@ def _spread_size(side: _Side, padding: bytes, extra: int) -> int:
 
 def spread(node: Node) -> list[Tensor]:
     """Shape a transposed convolution."""
-    image, (channels, filters, *kernel) = node.inputs[0], node.inputs[1].sizes
+    image, (channels, filters, *kernel) = node.inputs[0], node.inputs[1].static_shape
     sides = _sides(node, tuple(kernel))
-    require_equal("channels", image.axes[1], channels)
+    require_equal("channels", image.ranked_shape[1], channels)
     extras = node.attributes.get("output_padding") or [0] * len(kernel)
     sizes = node.attributes.get("output_shape", [])[-len(kernel) :] or [
         side and _spread_size(side, _padding(node), extra) for side, extra in zip(sides, extras, strict=True)
     ]
     if 0 in sizes:
         raise MisfitError("its padding leaves no output")
-    return [shaped(image, image.axes[0], filters * node.attributes.get("group", 1), *sizes)]
+    return [shaped(image, image.ranked_shape[0], filters * node.attributes.get("group", 1), *sizes)]
 
 
 def framed(node: Node) -> list[Tensor]:
     """Shape an STFT. A real signal may lack its last axis."""
     signal, step, window, given_length = map(node.operand, range(4))
-    batch, samples, *_ = signal.axes
+    batch, samples, *_ = signal.ranked_shape
     length = None if given_length.value is None else given_length.integers[0]
-    if window is not ABSENT and window.dims:
-        length = window.dims[0]
+    if window is not ABSENT and window.static_shape_or_none:
+        length = window.static_shape_or_none[0]
     frames = None
     if samples is not None and length is not None and step.value is not None:
         if length > samples:

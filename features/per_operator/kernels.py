@@ -164,7 +164,7 @@ def _operand(tensor: Tensor, at_edge: bool) -> Operand:
     if value is not None and value.size <= _LONGEST_LIST:
         listed = value.astype(float).ravel().tolist()
     at_edge = at_edge and tensor is not ABSENT
-    return Operand(tensor.dtype, tensor.assumed_dims, tensor.constant, listed, at_edge)
+    return Operand(tensor.dtype, tensor.assumed_shape, tensor.constant, listed, at_edge)
 
 
 def _plain(value: Any) -> Any:

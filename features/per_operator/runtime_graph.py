@@ -137,7 +137,7 @@ def host_block() -> int:
 def _resize(graph: onnx.GraphProto, inputs: Mapping[str, Tensor]) -> None:
     """Make the sizes that the file fixes follow the user's. Open ones stay open, as they are in a run."""
     for info in graph.input:
-        sizes = inputs[info.name].assumed_dims if info.name in inputs else ()
+        sizes = inputs[info.name].assumed_shape if info.name in inputs else ()
         for dim, size in zip(info.type.tensor_type.shape.dim, sizes, strict=False):
             if dim.dim_value > 0 and dim.dim_value != size:
                 dim.dim_value = size

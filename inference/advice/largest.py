@@ -94,7 +94,7 @@ def _dials(scenario: Scenario) -> Iterator[Dial]:
 def _of_the_inputs(scenario: Scenario) -> Iterator[Dial]:
     """Yield the size of an image, even one that the file fixes, or else a length that it leaves open."""
     analysis = scenario.model.analysis
-    shapes = {each.name: each.assumed_dims for each in analysis.inputs}
+    shapes = {each.name: each.assumed_shape for each in analysis.inputs}
     axes = {
         (each.name, at): axis
         for each in fed_inputs(analysis.proto.graph)

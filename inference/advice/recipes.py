@@ -162,7 +162,9 @@ def _tool(change: str, scenario: Scenario) -> str:
     """Return the lines of Python that make `target` of `source`."""
     analysis = scenario.model.analysis
     if change not in _TOOLS:
-        shapes = json.dumps({each.name: each.dims for each in analysis.inputs if each.dims})
+        shapes = json.dumps(
+            {each.name: each.static_shape_or_none for each in analysis.inputs if each.static_shape_or_none}
+        )
         sizes = "" if scenario.plan else f", shapes={shapes}"
         return f'import onnx_eta\nonnx_eta.rewrite(source, target, "{change}"{sizes})'
     is_external = any(each.external for each in analysis.program.constants.values())
@@ -175,7 +177,7 @@ def _sample(analysis: Analysis) -> str:
     """Return a dict of made-up inputs, as Python."""
     items = []
     for tensor in (each for each in analysis.inputs if each.dtype):
-        dtype, shape = onnx.helper.tensor_dtype_to_np_dtype(tensor.dtype), list(tensor.assumed_dims)
+        dtype, shape = onnx.helper.tensor_dtype_to_np_dtype(tensor.dtype), list(tensor.assumed_shape)
         value = analysis.bindings.values.get(tensor.name)
         if value is None and dtype.kind == "f":
             array = f"numpy.random.random({shape})"

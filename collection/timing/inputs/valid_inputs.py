@@ -32,8 +32,8 @@ def feed_for(tensor: Tensor, inputs: Sequence[Tensor]) -> tuple[Feed, str | None
             f"Input {tensor.name!r} was filled with 1. Pass --value or --inputs if the time depends on it."
         )
     if tensor.items:
-        return SequenceFeed(dtype.name, (len(tensor.items), *tensor.items[0].sizes), *bounds), warning
-    return Feed(dtype.name, tensor.sizes, *bounds), warning
+        return SequenceFeed(dtype.name, (len(tensor.items), *tensor.items[0].static_shape), *bounds), warning
+    return Feed(dtype.name, tensor.static_shape, *bounds), warning
 
 
 def _map_feed(tensor: Tensor) -> MapFeed:
@@ -69,7 +69,7 @@ def _bounds(
         return np.iinfo(dtype.name).min, np.iinfo(dtype.name).max
     if dtype.kind in "iu" and re.search(r"len(s|gths?)?$", name):
         # The length of the largest input, whose time axis follows its batch or is its last.
-        dims = max((each.assumed_dims for each in inputs), key=np.prod)
+        dims = max((each.assumed_shape for each in inputs), key=np.prod)
         if len(dims) > 1:
             return max(dims[1:]), max(dims[1:])
     return None

@@ -37,7 +37,7 @@ def pad_channels(editor: Editor) -> bool:
             touching[name].append(node)
     fixed, changed = {info.name for info in (*editor.graph.input, *editor.graph.output)}, set[str]()
     for start in (node.output[0] for node in editor.graph.node if node.op_type == "Conv"):
-        shape = editor.tensors[start].assumed_dims
+        shape = editor.tensors[start].assumed_shape
         if start in changed or len(shape) != 4 or shape[1] < _BLOCK or shape[1] % _ALIGNMENT == 0:
             continue
         region, pending, uses = {start}, [start], list[_Use | None]()
@@ -62,12 +62,12 @@ def pad_channels(editor: Editor) -> bool:
 
 def _use(editor: Editor, node: NodeProto, name: str) -> _Use | None:
     """Find what padding the tensor asks of the node, or None if the node does not allow it."""
-    ends, channels = [node.input[0], node.output[0]], editor.tensors[name].assumed_dims[1]
+    ends, channels = [node.input[0], node.output[0]], editor.tensors[name].assumed_shape[1]
     by_channel = [(each, 0) for each in node.input[1:] if each]
     if node.op_type == "Conv" and name in ends:
         if (groups := attributes_of(node).get("group", 1)) == 1:
             return _Use([], by_channel if name == node.output[0] else [(node.input[1], 1)])
-        is_depthwise = all(editor.tensors[each].assumed_dims[1] == groups for each in ends)
+        is_depthwise = all(editor.tensors[each].assumed_shape[1] == groups for each in ends)
         return _Use(ends, by_channel, node) if is_depthwise else None
     if node.op_type == "BatchNormalization":
         return _Use(ends, by_channel)
@@ -76,13 +76,13 @@ def _use(editor: Editor, node: NodeProto, name: str) -> _Use | None:
         return None
     use = _Use([], [])
     for each in filter(None, (*node.input, *node.output)):
-        shape = editor.tensors[each].assumed_dims
+        shape = editor.tensors[each].assumed_shape
         if len(shape) >= 3 and shape[-3] == channels:
             if each in editor.stored:
                 use.weights.append((each, len(shape) - 3))
             else:
                 use.tensors.append(each)
-    return use if all(len(editor.tensors[each].assumed_dims) == 4 for each in use.tensors) else None
+    return use if all(len(editor.tensors[each].assumed_shape) == 4 for each in use.tensors) else None
 
 
 def _pad(weight: TensorProto, axis: int, extra: int) -> None:

@@ -23,7 +23,7 @@ def replace_einsums(editor: Editor) -> bool:
 def _replace_einsum(editor: Editor, node: NodeProto) -> bool:
     if not (found := _PRODUCT.fullmatch(attributes_of(node)["equation"].decode().replace(" ", ""))):
         return False
-    shapes = [editor.tensors[name].assumed_dims for name in (*node.input, *node.output)]
+    shapes = [editor.tensors[name].assumed_shape for name in (*node.input, *node.output)]
     left, right, result = map(_spelled_out, found.groups(), shapes)
     summed = [each for each in left if each not in result]
     is_a_product = summed and set(summed) == set(right) - set(result)
@@ -73,8 +73,8 @@ def replace_stfts(editor: Editor) -> bool:
 def _replace_stft(editor: Editor, node: NodeProto) -> bool:
     names = [*node.input, "", ""][:4]
     signal, step, window, frame = (editor.tensors[name] for name in names)
-    length = int((window.assumed_dims[0] if names[2] else frame.scalar) or 0)
-    is_real = signal.dtype == TensorProto.FLOAT and signal.assumed_dims[2:] in ((), (1,))
+    length = int((window.assumed_shape[0] if names[2] else frame.scalar) or 0)
+    is_real = signal.dtype == TensorProto.FLOAT and signal.assumed_shape[2:] in ((), (1,))
     if not (is_real and step.scalar and 0 < length <= _LONGEST_FRAME):
         return False
     bins = length // 2 + 1 if attributes_of(node).get("onesided", 1) else length
@@ -119,7 +119,7 @@ class _AttentionFuser:
         if not (product := self._made_by(scores, "MatMul")):
             return False
         operands = [*product.input, node.input[1]]
-        shapes = [tensors[name].assumed_dims for name in operands]
+        shapes = [tensors[name].assumed_shape for name in operands]
         have_the_same_heads = all(len(each) == 4 and each[:2] == shapes[0][:2] for each in shapes)
         if not have_the_same_heads or tensors[scores].dtype != TensorProto.FLOAT:
             return False

@@ -10,7 +10,7 @@ from onnx_eta.features.graph.protos import attributes_of, nodes_in, remove
 def fix_shapes(editor: Editor) -> bool:
     changed = False
     for info in (each for each in editor.graph.input if each.name not in editor.stored):
-        sizes = editor.tensors[info.name].assumed_dims
+        sizes = editor.tensors[info.name].assumed_shape
         for dim, size in zip(info.type.tensor_type.shape.dim, sizes, strict=False):
             if dim.dim_value <= 0 < size:
                 dim.dim_value, changed = size, True
@@ -26,7 +26,7 @@ def drop_zipmaps(editor: Editor) -> bool:
         if node.op_type != "ZipMap" or node.output[0] not in outputs:
             return False
         editor.add("Identity", node.input[0], into=node.output[0])
-        axes = [None] * len(editor.tensors[node.input[0]].assumed_dims)
+        axes = [None] * len(editor.tensors[node.input[0]].assumed_shape)
         outputs[node.output[0]].type.CopyFrom(helper.make_tensor_type_proto(TensorProto.FLOAT, axes))
         return True
 

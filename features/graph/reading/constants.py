@@ -25,7 +25,7 @@ _UNREADABLE = (OSError, OverflowError, RuntimeError, ValueError)
 
 def is_small(tensor: Tensor) -> bool:
     limit = LARGEST_INTEGER_TENSOR if tensor.dtype in _INDEX_TYPES else _LARGEST_FLOAT_TENSOR
-    dims = tensor.dims
+    dims = tensor.static_shape_or_none
     return dims is not None and math.prod(dims) <= limit and tensor.dtype != TensorProto.STRING
 
 
@@ -38,7 +38,7 @@ def read_constant(proto: TensorProto | onnx.SparseTensorProto, folder: Path) -> 
     stored = proto if isinstance(proto, TensorProto) else proto.values
     tensor = Tensor(stored.name, stored.data_type, tuple(proto.dims[:]), constant=True, stored=True)
     tensor.external = stored.data_location == TensorProto.EXTERNAL and not is_small(tensor)
-    if min(tensor.sizes, default=0) < 0:
+    if min(tensor.static_shape, default=0) < 0:
         raise InputError(f"The constant {tensor.name!r} has a negative size. Export the model again.")
     if stored is proto and is_small(tensor):
         try:
@@ -55,7 +55,7 @@ def read_linked_constants(model: onnx.ModelProto, link: Path) -> None:
     beside_target = link.resolve().parent
     for proto in chain(external_tensors(model.graph), *map(external_tensors, model.functions)):
         tensor = Tensor(proto.name, proto.data_type, tuple(proto.dims))
-        if is_small(tensor) and min(tensor.sizes, default=0) >= 0:
+        if is_small(tensor) and min(tensor.static_shape, default=0) >= 0:
             with suppress(*_UNREADABLE):
                 _bring_inside(proto, tensor.bytes, link.parent, beside_target)
 
@@ -71,7 +71,7 @@ def constant_of(name: str, attributes: Mapping[str, Any]) -> Tensor:
         value.value = array if is_small(value) else None
         as_weight(value)
     value.name = name
-    if value.size == 1:
+    if value.numel == 1:
         value.weights = ()  # an epsilon or a factor
     return value
 

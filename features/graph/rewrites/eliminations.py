@@ -23,7 +23,11 @@ def drop_if_type_is_kept(graph: Graph, node: Node) -> bool:
 
 
 def drop_if_shape_is_kept(graph: Graph, node: Node) -> bool:
-    return node.output.dims is not None and node.inputs[0].dims == node.output.dims and drop(graph, node)
+    return (
+        node.output.static_shape_or_none is not None
+        and node.inputs[0].static_shape_or_none == node.output.static_shape_or_none
+        and drop(graph, node)
+    )
 
 
 def drop_neutral_arithmetic(graph: Graph, node: Node) -> bool:
@@ -80,7 +84,7 @@ def give_each_user_a_dequantizer(graph: Graph) -> None:
 
 
 def _permutation(node: Node) -> list[int]:
-    return list(node.attributes.get("perm", reversed(range(len(node.output.assumed_dims)))))
+    return list(node.attributes.get("perm", reversed(range(len(node.output.assumed_shape)))))
 
 
 def merge_transposes(graph: Graph, node: Node) -> bool:
@@ -106,7 +110,7 @@ def sink_through_unbind(graph: Graph, node: Node) -> bool:
         return False
     whole = _permutation(first)
     for part in split.outputs:
-        users = [(user.op, len(user.output.assumed_dims)) for user in part.consumers]
+        users = [(user.op, len(user.output.assumed_shape)) for user in part.consumers]
         if users != [("Squeeze", len(whole) - 1)]:
             return False
     unbound = whole.pop(split.attributes.get("axis", 0))

@@ -21,8 +21,8 @@ def fold_into_conv(graph: Graph, node: Node) -> bool:
 
 
 def _is_per_channel(node: Node, weights: Tensor) -> bool:
-    operand = node.inputs[1].dims
-    channels, _, *kernel = weights.assumed_dims
+    operand = node.inputs[1].static_shape_or_none
+    channels, _, *kernel = weights.assumed_shape
     per_channel = (channels, *(1 for _ in kernel))
     return operand in (per_channel, (1, *per_channel)) or (node.op == "Mul" and operand == ())
 
@@ -91,7 +91,7 @@ def _normalised(quotient: Tensor) -> Tensor | None:
     x, mean = subtraction.inputs
     is_centred = _chain(mean, "ReduceMean") is x
     is_scaled = _chain(deviation, "Sqrt", "Add", "ReduceMean", "Pow") is centred
-    is_over_last_axes = mean.assumed_dims[-1:] == (1,)
+    is_over_last_axes = mean.assumed_shape[-1:] == (1,)
     return x if is_centred and is_scaled and is_over_last_axes else None
 
 
@@ -125,16 +125,25 @@ def fuse_bias(graph: Graph, node: Node) -> bool:
         if not matmul or product.dtype not in (TensorProto.FLOAT, TensorProto.FLOAT16):
             continue
         x, weights = matmul.inputs
-        if x.dims is None or weights.dims is None or len(weights.dims) != 2:
+        if (
+            x.static_shape_or_none is None
+            or weights.static_shape_or_none is None
+            or len(weights.static_shape_or_none) != 2
+        ):
             continue
-        rows, (depth, columns) = prod(x.dims[:-1]), weights.dims
-        if len(x.dims) == 2 and bias.dims in ((columns,), (1, columns), (rows, 1), (rows, columns)):
+        rows, (depth, columns) = prod(x.static_shape_or_none[:-1]), weights.static_shape_or_none
+        if len(x.static_shape_or_none) == 2 and bias.static_shape_or_none in (
+            (columns,),
+            (1, columns),
+            (rows, 1),
+            (rows, columns),
+        ):
             node.replace_op("Gemm", [x, weights, bias])
             return True
-        if bias.dims == (columns,) and not _is_attention_projection(x, node):
+        if bias.static_shape_or_none == (columns,) and not _is_attention_projection(x, node):
             matrix = graph.derive("Reshape", [x, _shape_operand(2)], (rows, depth))
             result = graph.derive("Gemm", [matrix, weights, bias], (rows, columns))
-            node.replace_op("Reshape", [result, _shape_operand(len(x.dims))])
+            node.replace_op("Reshape", [result, _shape_operand(len(x.static_shape_or_none))])
             return True
     return False
 

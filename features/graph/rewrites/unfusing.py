@@ -60,7 +60,7 @@ def _convolution(parts: _Parts, node: Node) -> Tensor:
 
 def _blocked_convolution(parts: _Parts, node: Node) -> Tensor:
     """Unfuse a blocked Conv. A depthwise one with a window of one was a normalisation or a scaling."""
-    if node.inputs[1].assumed_dims[1:] != (1, 1, 1) or node.attributes.get("group", 1) == 1:
+    if node.inputs[1].assumed_shape[1:] != (1, 1, 1) or node.attributes.get("group", 1) == 1:
         return _convolution(parts, node)
     op = "Mul" if node.operand(2) is ABSENT else "BatchNormalization"
     return parts.activated(parts.plus(parts.add(op, *node.inputs[:3]), 3))
@@ -78,7 +78,7 @@ def _gemm(parts: _Parts, node: Node) -> Tensor:
 
 def _scaled_product(parts: _Parts, node: Node) -> Tensor:
     operands = [
-        given if given.shape == wanted.shape else _moved(parts, given, wanted.axes)
+        given if given.shape == wanted.shape else _moved(parts, given, wanted.ranked_shape)
         for given, wanted in zip(node.inputs, untransposed(node).inputs, strict=True)
     ]
     product = parts.add("MatMul", *operands)
@@ -95,9 +95,9 @@ def _integer_product(parts: _Parts, node: Node) -> Tensor:
     x, weights = node.inputs[:2]
     is_dynamic = "Dynamic" in node.op
     if is_dynamic:
-        x = parts.add("DynamicQuantizeLinear", x, shape=x.axes, dtype=TensorProto.UINT8)
+        x = parts.add("DynamicQuantizeLinear", x, shape=x.ranked_shape, dtype=TensorProto.UINT8)
     sums = parts.add("Cast", parts.add("MatMulInteger", x, weights, dtype=TensorProto.INT32))
-    scale = parts.add("Mul", node.inputs[2], parts.constant(), shape=node.inputs[2].axes)
+    scale = parts.add("Mul", node.inputs[2], parts.constant(), shape=node.inputs[2].ranked_shape)
     return parts.plus(parts.add("Mul", sums, scale), 4 if is_dynamic else 6)
 
 
@@ -120,7 +120,11 @@ def _embedding(parts: _Parts, node: Node) -> Tensor:
     total = parts.add("Gather", node.inputs[2], node.inputs[0])
     for table, ids in (node.operand(4), node.operand(1)), (node.inputs[3], node.operand(8)):
         if table is not ABSENT:
-            rows = parts.constant(*node.output.sizes) if ids is ABSENT else parts.add("Gather", table, ids)
+            rows = (
+                parts.constant(*node.output.static_shape)
+                if ids is ABSENT
+                else parts.add("Gather", table, ids)
+            )
             total = parts.add("Add", total, rows)
     return parts.add("LayerNormalization", total, *node.inputs[5:7])
 
@@ -136,7 +140,7 @@ def _attended(parts: _Parts, heads: attention.Heads, operands: list[Tensor], mas
     scores = parts.add("Div", parts.add("MatMul", query, key, shape=square), parts.constant(), shape=square)
     weights = parts.add("Softmax", parts.plus(scores, mask), shape=square)
     mixed = parts.add("MatMul", weights, value, shape=result)
-    return parts.reshaped(parts.add("Transpose", mixed, shape=result), parts.fused.output.axes)
+    return parts.reshaped(parts.add("Transpose", mixed, shape=result), parts.fused.output.ranked_shape)
 
 
 def _projected_attention(parts: _Parts, node: Node) -> Tensor:
@@ -144,7 +148,7 @@ def _projected_attention(parts: _Parts, node: Node) -> Tensor:
     projections = []
     for width in heads.key_width, heads.key_width, heads.value_width:
         shape = heads.batch, heads.queries, heads.number * width
-        product = parts.add("MatMul", x, parts.constant(x.sizes[-1], shape[-1]), shape=shape)
+        product = parts.add("MatMul", x, parts.constant(x.static_shape[-1], shape[-1]), shape=shape)
         projections.append(parts.add("Add", product, parts.constant(shape[-1]), shape=shape))
     return _attended(parts, heads, projections, mask=3)
 

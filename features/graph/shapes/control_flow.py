@@ -98,7 +98,7 @@ def _trip_by_trip(node: Node, bodies: Bodies, most: int) -> list[Tensor] | None:
 
 def _scan(node: Node, bodies: Bodies) -> list[Tensor]:
     batched = node.version < 9  # then the lengths come first, and each operand has a batch axis
-    inputs = [shaped(t, *t.axes[1:]) for t in node.inputs[1:]] if batched else node.inputs
+    inputs = [shaped(t, *t.ranked_shape[1:]) for t in node.inputs[1:]] if batched else node.inputs
     n_carried = len(inputs) - node.attributes["num_scan_inputs"]
     arguments, trips = [Tensor("", t.dtype, t.shape, depends_on=t.depends_on) for t in inputs], None
     for index, scanned in enumerate(arguments[n_carried:]):
@@ -112,7 +112,7 @@ def _scan(node: Node, bodies: Bodies) -> list[Tensor]:
     ]
     outputs = [*(Tensor("", t.dtype, t.shape) for t in inputs[:n_carried]), *results]
     if batched:
-        lengths, batch = node.inputs[0], node.inputs[1].axes[0]
+        lengths, batch = node.inputs[0], node.inputs[1].ranked_shape[0]
         outputs = [stacked(output, batch, 0) for output in outputs]
         trips = None if trips is None or batch is None else trips * batch
         trips = trips if lengths is ABSENT else None if lengths.value is None else sum(lengths.integers)

@@ -39,13 +39,13 @@ _ELEMENTWISE: dict[str, Callable[..., Any]] = {
 # These only move their first operand's elements, or all of Concat's, so some of them may be open.
 _MOVES: dict[str, Callable[[Node, Sequence[Array]], Any]] = {
     "Concat": lambda node, arrays: np.concatenate(arrays, node.attributes["axis"]),
-    "Expand": lambda node, arrays: np.broadcast_to(arrays[0], node.output.sizes),
+    "Expand": lambda node, arrays: np.broadcast_to(arrays[0], node.output.static_shape),
     "Gather": lambda node, arrays: arrays[0].take(arrays[1], node.attributes.get("axis", 0)),
     "Slice": lambda node, arrays: _sliced(node, arrays[0]),
     "Transpose": lambda node, arrays: arrays[0].transpose(node.attributes.get("perm")),
     **dict.fromkeys(
         ["Cast", "Flatten", "Identity", "Reshape", "Squeeze", "Unsqueeze"],
-        lambda node, arrays: arrays[0].reshape(node.output.sizes),
+        lambda node, arrays: arrays[0].reshape(node.output.static_shape),
     ),
 }
 # The size of their result is known only by computing it, and their small input bounds it.
@@ -87,7 +87,7 @@ def compute_values(node: Node) -> None:
 
 def _all_open(tensor: Tensor) -> Array | None:
     """Stand in for a length that the data decides, so that the rest of a shape stays known."""
-    return np.full(tensor.sizes, OPEN) if is_small(tensor) and len(tensor.sizes) == 1 else None
+    return np.full(tensor.static_shape, OPEN) if is_small(tensor) and len(tensor.static_shape) == 1 else None
 
 
 def _results(node: Node, arrays: Sequence[Array]) -> Sequence[Any]:
@@ -97,9 +97,9 @@ def _results(node: Node, arrays: Sequence[Array]) -> Sequence[Any]:
         return [_ELEMENTWISE[node.op](*arrays)]
     if node.op == "ConstantOfShape":
         filler = node.attributes["value"].value.item() if "value" in node.attributes else 0
-        return [np.full(node.output.sizes, filler)]
+        return [np.full(node.output.static_shape, filler)]
     if node.op == "Range":
-        return [arrays[0] + arrays[2] * np.arange(node.output.size)]
+        return [arrays[0] + arrays[2] * np.arange(node.output.numel)]
     return _by_reference(node)
 
 

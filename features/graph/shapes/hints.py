@@ -70,17 +70,26 @@ class DataDependentSizes:
         for output in node.outputs:
             if output.name in self.values and output.value is None and is_scalar(output):
                 dtype = onnx.helper.tensor_dtype_to_np_dtype(output.dtype)
-                output.value = np.full(output.sizes, self.values[output.name]).astype(dtype)
+                output.value = np.full(output.static_shape, self.values[output.name]).astype(dtype)
         return completed
 
     def with_shapes_of(self, graph: Graph) -> "DataDependentSizes":
         """Add the graph's known shapes, since optimisation may remove a tensor whose value was stated."""
         tensors = (output for node in graph.all_nodes() for output in node.outputs)
-        return DataDependentSizes({each.name: each.dims for each in tensors if each.dims is not None}) | self
+        return (
+            DataDependentSizes(
+                {
+                    each.name: each.static_shape_or_none
+                    for each in tensors
+                    if each.static_shape_or_none is not None
+                }
+            )
+            | self
+        )
 
 
 def is_scalar(tensor: Tensor) -> bool:
-    return bool(tensor.dtype) and tensor.dims is not None and tensor.size == 1
+    return bool(tensor.dtype) and tensor.static_shape_or_none is not None and tensor.numel == 1
 
 
 def _fits(tensor: Tensor, shape: tuple[int, ...] | None) -> bool:

@@ -173,14 +173,14 @@ class Resolver:
         elif node.op not in RULES:
             shapes, manner = [node.operand(0).shape or ()] * len(node.outputs), "keeps its input's shape"
         elif node.output.shape is not None:
-            shapes, manner = [output.assumed_dims for output in node.outputs], "has 1 for each open size"
+            shapes, manner = [output.assumed_shape for output in node.outputs], "has 1 for each open size"
         else:
             return
         for output, shape in zip(node.outputs, shapes, strict=False):
             if not output.is_static:
                 self.assumed[output] = output.shape
                 output.dtype, output.shape = output.dtype or node.operand(0).dtype, shape
-        self.assumptions.append(f"{node.op} {node.name!r} {manner}, {list(node.output.assumed_dims)}")
+        self.assumptions.append(f"{node.op} {node.name!r} {manner}, {list(node.output.assumed_shape)}")
         self.is_upper_bound &= bool(at_most)
 
 

@@ -51,7 +51,7 @@ def _number(tensor: Tensor) -> int | None:
 
 
 def _search(node: Node, bodies: Bodies) -> list[Tensor]:
-    batch = node.inputs[0].axes[0]
+    batch = node.inputs[0].ranked_shape[0]
     beams, returned = (_number(node.operand(index)) if _has_beams(node) else 1 for index in (3, 4))
     if beams is None and bodies.assume("has one beam"):
         beams = 1
@@ -110,7 +110,7 @@ def _read_prompt(node: Node, bodies: Bodies, rows: int | None) -> _Start:
         caches = [shaped(present.elem_type, 2, rows, heads, past, width)] * len(decoder.inputs)
         return _run(node, bodies, attribute, named, caches, past)
 
-    prompt = node.inputs[0].axes[1]
+    prompt = node.inputs[0].ranked_shape[1]
     first = decode("init_decoder" if "init_decoder" in node.attributes else "decoder", prompt, 0)
     return _Start(first, prompt, True, partial(decode, "decoder", 1))
 
@@ -118,7 +118,7 @@ def _read_prompt(node: Node, bodies: Bodies, rows: int | None) -> _Start:
 def _encode(node: Node, bodies: Bodies, rows: int | None) -> _Start:
     """Run the encoder, once for all beams. It ends with the keys and values that the decoder attends to."""
     source, prompt, encoder = node.inputs[0], node.operand(_DECODER_PROMPT), node.attributes["encoder"]
-    batch, length = source.axes[:2]
+    batch, length = source.ranked_shape[:2]
     prompt = shaped(_INT32, batch, 1) if prompt is ABSENT else prompt
     others = [shaped(_INT32, batch, length) if "mask" in name else prompt for name in encoder.inputs[1:]]
     encoded = bodies.resolve("encoder", [each.copy() for each in (source, *others)], certain=True)
@@ -135,7 +135,7 @@ def _encode(node: Node, bodies: Bodies, rows: int | None) -> _Start:
         own = [shaped(crossed[0], rows, heads, past, width)] * len(crossed)
         return _run(node, bodies, "decoder", named, own + crossed, past)
 
-    return _Start(encoded, prompt.axes[1], encoder.outputs[0] == "logits", step)
+    return _Start(encoded, prompt.ranked_shape[1], encoder.outputs[0] == "logits", step)
 
 
 def _run(
@@ -151,7 +151,7 @@ def _run(
     named = named | {
         "past_sequence_length": Tensor("", _INT32, (1,), value=length),
         "beam_width": shaped(_INT32, 1),
-        "cache_indirection": shaped(_INT32, node.inputs[0].axes[0], _number(node.operand(3)), past),
+        "cache_indirection": shaped(_INT32, node.inputs[0].ranked_shape[0], _number(node.operand(3)), past),
     }
     remaining = iter(caches)
     arguments = [named.get(name) or next(remaining, Tensor("")) for name in node.attributes[attribute].inputs]

@@ -99,8 +99,8 @@ class Solver:
         for axis, size in stated.sizes.items():
             if known and known[axis] not in (None, size):
                 raise _not_decided(stated, axis, known[axis])
-            if _is_bounded(tensor) and size > tensor.sizes[axis]:
-                raise _beyond(stated, size, tensor.sizes[axis])
+            if _is_bounded(tensor) and size > tensor.static_shape[axis]:
+                raise _beyond(stated, size, tensor.static_shape[axis])
         self.decided |= DataDependentSizes({stated.tensor: tuple(stated.sizes.values())})
 
     def _settle_axis(self, stated: Stated, axis: int, now: int | None, unknowns: Iterator[_Unknown]) -> bool:
@@ -166,7 +166,7 @@ def _unknowns_of(tensor: Tensor, known: Shape | None) -> Iterator[_Unknown]:
     is_bounded = _is_bounded(tensor)
     for scalar in () if is_bounded else _steering_scalars(node):
         yield _Unknown(partial(_value, scalar.name))
-    for axis, size in enumerate(tensor.sizes):
+    for axis, size in enumerate(tensor.static_shape):
         if not known or known[axis] is None:
             yield _Unknown(partial(_size, tensor, axis), size if is_bounded else LARGEST_DIMENSION)
 
@@ -197,7 +197,9 @@ def _value(name: str, value: int) -> DataDependentSizes:
 
 
 def _size(tensor: Tensor, axis: int, size: int) -> DataDependentSizes:
-    return DataDependentSizes({tensor.name: (*tensor.sizes[:axis], size, *tensor.sizes[axis + 1 :])})
+    return DataDependentSizes(
+        {tensor.name: (*tensor.static_shape[:axis], size, *tensor.static_shape[axis + 1 :])}
+    )
 
 
 def _shape_of(name: str, resolver: Resolver, graph: Graph) -> Shape | None:

@@ -78,7 +78,7 @@ def _inferred(
             types[name] = _type_proto(dtype, shape)
             if value is not None:
                 array = np.frombuffer(value, helper.tensor_dtype_to_np_dtype(dtype))
-                values[name] = numpy_helper.from_array(array.reshape(Tensor("", dtype, shape).sizes))
+                values[name] = numpy_helper.from_array(array.reshape(Tensor("", dtype, shape).static_shape))
     opsets = [helper.make_opsetid(schema.domain, max(version, schema.since_version))]
     found: dict[str, onnx.TypeProto] = {}
     # ONNX Runtime runs some forms that the standard doesn't know. Their shapes stay open.

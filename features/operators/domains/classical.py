@@ -25,12 +25,12 @@ _FLOAT, _INT64, _STRING = TensorProto.FLOAT, TensorProto.INT64, TensorProto.STRI
 
 
 def _rows(node: Node) -> int | None:
-    shape = node.inputs[0].axes
+    shape = node.inputs[0].ranked_shape
     return shape[0] if len(shape) > 1 else 1
 
 
 def _row_count(node: Node) -> int:
-    return prod(node.inputs[0].sizes[:-1])
+    return prod(node.inputs[0].static_shape[:-1])
 
 
 def _mean_depths(roots: Iterable[Hashable], children: Mapping[Any, Sequence[Hashable]]) -> float:
@@ -64,7 +64,10 @@ def _comparisons_per_row(attributes: Mapping[str, Any]) -> float:
 
 def _forest(outputs: Outputs) -> Rule:
     def checked(node: Node) -> Sequence[Tensor]:
-        features, needed = node.inputs[0].axes[-1], max(node.attributes.get("nodes_featureids", [0])) + 1
+        features, needed = (
+            node.inputs[0].ranked_shape[-1],
+            max(node.attributes.get("nodes_featureids", [0])) + 1,
+        )
         if features is not None and features < needed:
             raise MisfitError(f"its trees read {needed} features, not {features}")
         return outputs(node)
@@ -99,7 +102,9 @@ def _classified_by_vectors(node: Node) -> list[Tensor]:
 
 def _classified_linearly(node: Node) -> list[Tensor]:
     if scores := len(node.attributes.get("intercepts", [])):
-        require_equal("features", node.inputs[0].axes[-1], len(node.attributes["coefficients"]) // scores)
+        require_equal(
+            "features", node.inputs[0].ranked_shape[-1], len(node.attributes["coefficients"]) // scores
+        )
     return _classified(node)
 
 
@@ -122,7 +127,7 @@ def _encoded_type(node: Node) -> int:
 
 def _extracted(node: Node) -> list[Tensor]:
     source, indices = node.inputs
-    return [shaped(source, *(source.axes[:-1] or (1,)), indices.size)]
+    return [shaped(source, *(source.ranked_shape[:-1] or (1,)), indices.numel)]
 
 
 _AS_FLOATS = same_shape_as(lambda node: _FLOAT)
@@ -148,7 +153,7 @@ RULES = {
         "LinearRegressor": Rule(macs=_coefficient_macs, outputs=_regressed("targets")),
         "Normalizer": with_outputs(elementwise(3), _AS_FLOATS),
         "OneHotEncoder": Rule(
-            outputs=lambda node: [shaped(_FLOAT, *node.inputs[0].axes, len(_listed(node, "cats")))]
+            outputs=lambda node: [shaped(_FLOAT, *node.inputs[0].ranked_shape, len(_listed(node, "cats")))]
         ),
         "Scaler": with_outputs(elementwise(2), _AS_FLOATS),
         "SVMClassifier": Rule(macs=_coefficient_macs, outputs=_classified_by_vectors),

@@ -15,16 +15,16 @@ POOLS = ("AveragePool", "GlobalAveragePool", "GlobalMaxPool", "MaxPool")
 def _reordered(node: Node) -> list[Tensor]:
     source, last = node.inputs[0], node.attributes.get("channels_last")
     if "channels" in node.attributes:
-        (batch, _, *space), channels = source.axes, node.attributes["channels"]
+        (batch, _, *space), channels = source.ranked_shape, node.attributes["channels"]
         return [shaped(source, batch, *space, channels) if last else shaped(source, batch, channels, *space)]
-    sizes = source.sizes
+    sizes = source.static_shape
     batch, channels, *sides = (sizes[0], sizes[-1], *sizes[1:-1]) if last else sizes
     # The size of a block is the machine's, so a file doesn't say it.
     return [shaped(source, batch, channels + -channels % node.attributes.get("block", 1), *sides)]
 
 
 def _upsampled(node: Node) -> list[Tensor]:
-    sizes = zip(node.inputs[0].sizes, node.attributes["scales"], strict=True)
+    sizes = zip(node.inputs[0].static_shape, node.attributes["scales"], strict=True)
     return [shaped(node.inputs[0], *(size * scale for size, scale in sizes))]
 
 

@@ -42,7 +42,7 @@ def untransposed(node: Node) -> Node:
     """Return the MatMul that a FusedMatMul stands for."""
     operands = []
     for tensor, side in zip(node.inputs, "AB", strict=False):
-        shape = list(tensor.axes)
+        shape = list(tensor.ranked_shape)
         if node.attributes.get(f"transBatch{side}"):
             shape.insert(-1, shape.pop(0))
         if node.attributes.get(f"trans{side}"):
@@ -52,32 +52,36 @@ def untransposed(node: Node) -> Node:
 
 
 def _packed_product(node: Node) -> list[Tensor]:
-    *rows, features = node.inputs[0].axes
+    *rows, features = node.inputs[0].ranked_shape
     require_equal("features", features, node.attributes["K"])
     return [shaped(node.inputs[0], *rows, node.attributes["N"])]
 
 
 def _embedded(node: Node) -> list[Tensor]:
-    ids, words = node.inputs[0].axes, node.inputs[2]
+    ids, words = node.inputs[0].ranked_shape, node.inputs[2]
     dtype = TensorProto.FLOAT if "::Q" in node.op else words.dtype
-    shape = *ids, words.axes[1]
+    shape = *ids, words.ranked_shape[1]
     return [shaped(dtype, *shape), shaped(TensorProto.INT32, ids[0]), shaped(dtype, *shape)]
 
 
 def _normalised_sum(node: Node) -> list[Tensor]:
-    require_equal("features", node.inputs[0].axes[-1], node.inputs[2].axes[-1])
-    statistics = [shaped(TensorProto.FLOAT, *node.inputs[0].axes[:-1], 1) for _ in range(2)]
+    require_equal("features", node.inputs[0].ranked_shape[-1], node.inputs[2].ranked_shape[-1])
+    statistics = [shaped(TensorProto.FLOAT, *node.inputs[0].ranked_shape[:-1], 1) for _ in range(2)]
     return [*same_shape(node), *statistics, *same_shape(node)]
 
 
 def _with_new_axis(node: Node) -> list[Tensor]:
-    shape = list(node.inputs[0].axes)
+    shape = list(node.inputs[0].ranked_shape)
     shape.insert(node.inputs[1].integers[0] % (len(shape) + 1), 1)
     return [shaped(node.inputs[0], *shape)]
 
 
 def _unfolded(node: Node) -> list[Tensor]:
-    shape, axis, size = list(node.inputs[0].sizes), node.attributes.get("dim", -1), node.attributes["size"]
+    shape, axis, size = (
+        list(node.inputs[0].static_shape),
+        node.attributes.get("dim", -1),
+        node.attributes["size"],
+    )
     shape[axis] = (shape[axis] - size) // node.attributes.get("step", 1) + 1
     return [shaped(node.inputs[0], *shape, size)]
 
@@ -85,7 +89,7 @@ def _unfolded(node: Node) -> list[Tensor]:
 def _crops(node: Node) -> list[Tensor]:
     image, boxes, _, size = node.inputs
     sides = (None, None) if size.value is None else size.integers
-    return [shaped(image, boxes.axes[0], image.axes[1], *sides)]
+    return [shaped(image, boxes.ranked_shape[0], image.ranked_shape[1], *sides)]
 
 
 def _spread_by_given_pads(node: Node) -> list[Tensor]:
@@ -99,8 +103,8 @@ def _hash_type(node: Node) -> int:
 
 def _word_macs(node: Node) -> int:
     """Count the most that it can take, since a word may be shorter than its row."""
-    (words, letters), filters = node.inputs[0].sizes, node.inputs[1]
-    return words * (letters - filters.sizes[2] + 1) * filters.size
+    (words, letters), filters = node.inputs[0].static_shape, node.inputs[1]
+    return words * (letters - filters.static_shape[2] + 1) * filters.numel
 
 
 def _choosing_operations(node: Node) -> int:
@@ -108,7 +112,7 @@ def _choosing_operations(node: Node) -> int:
     steps = [each.runs for each in node.passes if each.runs is not None]
     if not steps or len(steps) < len(node.passes):
         raise UnknownSizeError
-    return _OPERATIONS_PER_WORD * sum(steps) * node.passes[0].graph.outputs[0].size
+    return _OPERATIONS_PER_WORD * sum(steps) * node.passes[0].graph.outputs[0].numel
 
 
 _EMBEDDING = replace(elementwise(8), bytes=lambda node: 4 * node.output.bytes, outputs=_embedded)
@@ -143,8 +147,10 @@ _OWN = {
         ),
     ),
     "CDist": Rule(
-        macs=lambda node: node.inputs[0].size * node.inputs[1].sizes[0],
-        outputs=lambda node: [shaped(node.inputs[0], node.inputs[0].axes[0], node.inputs[1].axes[0])],
+        macs=lambda node: node.inputs[0].numel * node.inputs[1].static_shape[0],
+        outputs=lambda node: [
+            shaped(node.inputs[0], node.inputs[0].ranked_shape[0], node.inputs[1].ranked_shape[0])
+        ],
     ),
     **each("MoE QMoE", tables.EXPERTS),
     # Quantised
@@ -154,7 +160,7 @@ _OWN = {
     **each("MatMulBnb4 MatMulNBits", with_outputs(products.MATMUL, _packed_product)),
     "MatMulFpQ4": with_outputs(
         products.MATMUL,
-        lambda node: [shaped(node.inputs[0], *node.inputs[0].axes[:-1], node.inputs[2].integers[-1])],
+        lambda node: [shaped(node.inputs[0], *node.inputs[0].ranked_shape[:-1], node.inputs[2].integers[-1])],
     ),
     "MatMulInteger16": standard.RULES["MatMulInteger"],
     "QGemm": like(
@@ -177,18 +183,22 @@ _OWN = {
     "DynamicTimeWarping": replace(
         over_input(4),
         outputs=lambda node: [shaped(TensorProto.INT32, 2, None)],
-        at_most=lambda node: [(2, sum(node.inputs[0].sizes[-2:]) - 1)],
+        at_most=lambda node: [(2, sum(node.inputs[0].static_shape[-2:]) - 1)],
     ),
     "MurmurHash3": with_outputs(elementwise(16), same_shape_as(_hash_type)),
-    "NGramRepeatBlock": with_outputs(COPY, lambda node: [shaped(node.inputs[1], *node.inputs[1].axes)]),
+    "NGramRepeatBlock": with_outputs(
+        COPY, lambda node: [shaped(node.inputs[1], *node.inputs[1].ranked_shape)]
+    ),
     "Tokenizer": with_outputs(
-        over_input(256), lambda node: [shaped(TensorProto.STRING, *node.inputs[0].axes, None)]
+        over_input(256), lambda node: [shaped(TensorProto.STRING, *node.inputs[0].ranked_shape, None)]
     ),
     "UnfoldTensor": with_outputs(COPY, _unfolded),
     "Unique": open_sizes.UNIQUE_WITH_COUNTS,
     "WordConvEmbedding": Rule(
         macs=_word_macs,
-        outputs=lambda node: [shaped(node.inputs[1], node.inputs[0].axes[0], node.inputs[1].axes[0])],
+        outputs=lambda node: [
+            shaped(node.inputs[1], node.inputs[0].ranked_shape[0], node.inputs[1].ranked_shape[0])
+        ],
     ),
     # The rest
     **each("BiasAdd GatedAdd QLinearLeakyRelu QLinearSigmoid", with_outputs(CHEAP, same_shape)),
@@ -197,7 +207,9 @@ _OWN = {
     "LinearAttentionGate": with_outputs(COSTLY, lambda node: [*same_shape(node), *same_shape(node)]),
     "MaxpoolWithMask": like("MaxPool", POOL),
     "ExpandDims": with_outputs(VIEW, _with_new_axis),
-    "Inverse": Rule(operations=lambda node: node.output.size * node.output.sizes[-1], outputs=same_shape),
+    "Inverse": Rule(
+        operations=lambda node: node.output.numel * node.output.static_shape[-1], outputs=same_shape
+    ),
     **{
         op: _standard(op, 21)
         for op in ("DequantizeLinear", "GatherND", "GridSample", "Pad", "QuantizeLinear", "Range", "Trilu")

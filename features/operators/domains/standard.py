@@ -36,7 +36,9 @@ QUANTISED_PAIR = slice(0, 4, 3)  # each operand is followed by its scale and zer
 
 def _pooling_operations(node: Node) -> int:
     """Count each window's taps, of which no more are read than the image has."""
-    return node.output.size * prod(map(min, node.attributes["kernel_shape"], node.inputs[0].sizes[2:]))
+    return node.output.numel * prod(
+        map(min, node.attributes["kernel_shape"], node.inputs[0].static_shape[2:])
+    )
 
 
 def _normalised_by_channel(node: Node) -> list[Tensor]:
@@ -62,7 +64,7 @@ def _dropped_out(node: Node) -> list[Tensor]:
 
 
 def _cropped(node: Node) -> list[Tensor]:
-    batch, channels, height, width = node.inputs[0].sizes
+    batch, channels, height, width = node.inputs[0].static_shape
     left, top, right, bottom = node.attributes["border"]
     size = node.attributes.get("scale") or (height - top - bottom, width - left - right)
     return [shaped(node.inputs[0], batch, channels, *size)]
@@ -74,7 +76,7 @@ def _unpooled(node: Node) -> list[Tensor]:
 
 
 def _fourier_operations(node: Node) -> int:
-    return round(node.output.size * log2(max(node.output.sizes[-2], 2)) * 2.5)
+    return round(node.output.numel * log2(max(node.output.static_shape[-2], 2)) * 2.5)
 
 
 def _updated_weights(node: Node) -> list[Tensor]:
@@ -137,7 +139,7 @@ RULES: dict[str, Rule] = {
     "RotaryEmbedding": tables.ROTARY,
     "PRelu": with_outputs(CHEAP, lenient_forms.broadcast),
     **each("BlackmanWindow HammingWindow HannWindow MelWeightMatrix", _SIGNAL_TABLE),
-    **each("Max Mean Min Sum", Rule(operations=lambda node: (len(node.inputs) - 1) * node.output.size)),
+    **each("Max Mean Min Sum", Rule(operations=lambda node: (len(node.inputs) - 1) * node.output.numel)),
     # Reductions and pooling
     **each(
         """ArgMax ArgMin CumProd CumSum GlobalAveragePool GlobalLpPool GlobalMaxPool Hardmax
@@ -150,13 +152,13 @@ RULES: dict[str, Rule] = {
     **each("MaxRoiPool RoiAlign", elementwise(16)),
     "DFT": Rule(operations=_fourier_operations, outputs=lenient_forms.spectrum),
     "STFT": Rule(operations=_fourier_operations, outputs=windows.framed),
-    "Det": Rule(operations=lambda node: node.inputs[0].size * node.inputs[0].sizes[-1] // 3),
+    "Det": Rule(operations=lambda node: node.inputs[0].numel * node.inputs[0].static_shape[-1] // 3),
     # Normalisation
     "BatchNormalization": with_outputs(elementwise(2), _normalised_by_channel),
     "InstanceNormalization": with_outputs(elementwise(6), _normalised_by_channel),
     **each("LayerNormalization RMSNormalization", _LAYER_NORM),
     **each("GroupNormalization LpNormalization MeanVarianceNormalization", _OTHER_NORM),
-    "LRN": Rule(operations=lambda node: (2 * node.attributes["size"] + 8) * node.output.size),
+    "LRN": Rule(operations=lambda node: (2 * node.attributes["size"] + 8) * node.output.numel),
     # Moving data
     **each("BitCast Constant Shape Size", VIEW),
     **each("Flatten Unsqueeze", with_outputs(VIEW, lenient_forms.with_any_axis)),

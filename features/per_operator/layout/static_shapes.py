@@ -105,7 +105,7 @@ class StaticShapes:
     def floats(self, name: str) -> tuple[int, ...] | None:
         """Return the shape of a float constant."""
         constant = self.constants.get(name)
-        return constant.sizes if constant and constant.dtype == TensorProto.FLOAT else None
+        return constant.static_shape if constant and constant.dtype == TensorProto.FLOAT else None
 
     def values(self, name: str) -> list[float] | None:
         constant = self.constants.get(name)

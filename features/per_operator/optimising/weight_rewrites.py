@@ -84,7 +84,11 @@ def _resolved(
     part.graph.initializer.extend(stored[name] for name in read if name in stored)
     part.graph.output.extend(onnx.ValueInfoProto(name=name) for name in names)
     graph = Resolver(Annotations({}, resized=False)).resolve(read_program(part, folder), [])
-    return {name: each for name, each in zip(names, graph.outputs, strict=True) if each.dims is not None}
+    return {
+        name: each
+        for name, each in zip(names, graph.outputs, strict=True)
+        if each.static_shape_or_none is not None
+    }
 
 
 def _store_results(graph: GraphProto, nodes: list[NodeProto], found: dict[str, Tensor]) -> None:
@@ -128,7 +132,7 @@ def _in_gemms(graph: GraphProto) -> set[str]:
 
 def _stored(name: str, tensor: Tensor) -> TensorProto:
     if tensor.value is None:
-        return without_data(name, tensor.dtype, tensor.sizes)
+        return without_data(name, tensor.dtype, tensor.static_shape)
     return numpy_helper.from_array(tensor.value, name)
 
 
