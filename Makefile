@@ -42,12 +42,11 @@ fleet: install
 
 install: .venv/installed
 
+# pip would compile on one core. Some libraries hold files for other versions of Python, which fail.
 .venv/installed: pyproject.toml setup.py constraints.txt
 	$(PYTHON) -m venv .venv
-	$(BIN)/pip install --quiet uv
-	$(BIN)/python -m uv pip install --quiet --compile-bytecode $(addprefix --find-links ,$(PIP_FIND_LINKS)) \
-		--constraint constraints.txt --editable ".[pipeline,dev]"
-	$(BIN)/python -m compileall -q onnx_eta $(FOLDERS)
+	$(BIN)/pip install --quiet --no-compile --constraint constraints.txt --editable ".[pipeline,dev]"
+	$(BIN)/python -m compileall -qq -j 0 .venv/lib onnx_eta $(FOLDERS) || true
 	touch $@
 
 test: install
