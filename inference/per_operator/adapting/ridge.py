@@ -13,7 +13,7 @@ Numbers = npt.NDArray[np.int64]
 _KERNEL_NOISE, _TRACE_NOISE = 0.06, 0.06
 _LONG_US = 300
 _OUTLIER = 0.2
-_SLOWER_COUNTS = 4  # times as far out, since a busy host only ever slows a kernel
+_SLOWER_COUNTS = 3  # times as far out, since a busy host only ever slows a kernel
 _ROUNDS, _FOLDS = 8, 8
 
 
