@@ -17,8 +17,9 @@ from pathlib import Path
 
 import platformdirs
 
+from model_sets.real_model_set import GENERATORS
+
 CACHE = platformdirs.user_cache_path("onnx-eta") / "generative-models"
-GENERATORS = CACHE.with_name("real-models") / "generators.json"
 RANDOM_EXPORTS = Path(__file__).resolve().with_name("random_exports.py")
 SMOLLM = "HuggingFaceTB/SmolLM2-135M-Instruct"
 _ARCHITECTURES = {"llama": "Llama", "qwen2": "Qwen2", "phi": "Phi", "gemma3_text": "Gemma3"}

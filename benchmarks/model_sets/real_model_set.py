@@ -22,6 +22,7 @@ from model_sets.sealed_families import is_sealed
 
 CACHE = platformdirs.user_cache_path("onnx-eta") / "real-models"
 CASES, ARCHITECTURES = CACHE / "cases.json", CACHE / "architectures.json"
+GENERATORS = CACHE / "generators.json"  # by `generative-set`
 REBUILT = CACHE.with_name("architectures")  # by scripts/rebuild_architectures.py
 LIGHT = Path(onnx.__file__).parent / "backend/test/data/light"
 Shapes = dict[str, list[int]]
