@@ -111,9 +111,10 @@ def _without_data(graph: onnx.GraphProto) -> Iterator[TensorProto]:
 def _fill_divisors(graph: onnx.GraphProto) -> None:
     """Put ones in the divisors that have no data, since ONNX Runtime refuses an integer division by zero."""
     divisors = {node.input[1] for node in nodes_in(graph) if node.op_type in ("Div", "Mod")}
-    for proto in _without_data(graph) if divisors else ():
-        dtype = onnx.helper.tensor_dtype_to_np_dtype(proto.data_type)
-        if proto.name in divisors and dtype.kind in "iu":
+    if not divisors:
+        return
+    for proto in (each for each in _without_data(graph) if each.name in divisors):
+        if (dtype := onnx.helper.tensor_dtype_to_np_dtype(proto.data_type)).kind in "iu":
             proto.CopyFrom(numpy_helper.from_array(np.ones(proto.dims, dtype), proto.name))
 
 
