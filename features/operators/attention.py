@@ -100,13 +100,8 @@ def has_untiled_softmax(attributes: Mapping[str, Any], sinks: object) -> bool:
 def _require_angles(node: Node, total: int) -> None:
     """Check that the rotary tables have a row for each token, unless the node is told the positions."""
     angles = node.operand(7)
-    if (
-        angles is not ABSENT
-        and node.operand(9) is ABSENT
-        and angles.static_shape_or_none
-        and total > angles.static_shape_or_none[0]
-    ):
-        most = angles.static_shape_or_none[0]
+    shape = angles.static_shape_or_none
+    if angles is not ABSENT and node.operand(9) is ABSENT and shape and total > (most := shape[0]):
         raise MisfitError(f"it has angles for {most:,} positions, and {total:,} are past that limit")
 
 

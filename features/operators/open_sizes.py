@@ -42,18 +42,14 @@ def _reshaped(node: Node) -> list[Tensor]:
         if size == 0 and not node.attributes.get("allowzero"):
             target[axis] = source.shape[axis] if source.shape and axis < len(source.shape) else None
     rest: list[int] = [size for size in target if size is not None and size != -1]
-    others = prod(rest)
-    if source.static_shape_or_none is not None and len(target) - len(rest) == 1 and others:
+    others, before = prod(rest), source.static_shape_or_none
+    if before is not None and len(target) - len(rest) == 1 and others:
         target = [source.numel // others if size in (None, -1) else size for size in target]
-    elif source.static_shape_or_none is not None and len(target) - len(rest) == 1 and -1 in target:
+    elif before is not None and len(target) - len(rest) == 1 and -1 in target:
         # Both are empty, and ONNX Runtime then goes by their other sizes.
-        target[target.index(-1)] = prod(filter(None, source.static_shape_or_none)) // prod(filter(None, rest))
+        target[target.index(-1)] = prod(filter(None, before)) // prod(filter(None, rest))
     result = shaped(source, *(None if size == -1 else size for size in target))
-    if (
-        source.static_shape_or_none is not None
-        and result.static_shape_or_none is not None
-        and result.numel != source.numel
-    ):
+    if before is not None and result.static_shape_or_none is not None and result.numel != source.numel:
         raise MisfitError(f"the file reshapes it to {list(_as_shape(node.operand(1)))}")
     return [result]
 

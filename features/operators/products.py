@@ -16,11 +16,9 @@ INT8_ARITHMETIC = 4  # as a MatMulNBits's accuracy level
 
 def _convolved(node: Node) -> list[Tensor]:
     image, weights = node.inputs[:2]
-    if image.shape and weights.static_shape_or_none:
-        require_equal("axes", len(image.shape), len(weights.static_shape_or_none))
-        require_equal(
-            "channels", image.shape[1], weights.static_shape_or_none[1] * node.attributes.get("group", 1)
-        )
+    if image.shape and (filters := weights.static_shape_or_none):
+        require_equal("axes", len(image.shape), len(filters))
+        require_equal("channels", image.shape[1], filters[1] * node.attributes.get("group", 1))
     outputs = convolved(node)
     if outputs and 0 in (outputs[0].shape or ())[2:]:
         raise MisfitError("its kernel is larger than its input")

@@ -67,18 +67,12 @@ def pooled(node: Node) -> list[Tensor]:
 def convolved(node: Node) -> list[Tensor]:
     """Shape a convolution. Its usual form takes a tenth of the time of the standard's inference."""
     image, weights = node.inputs[:2]
-    if (
-        image.dtype
-        and image.static_shape_or_none
-        and weights.static_shape_or_none
-        and _padding(node) == b"NOTSET"
-    ):
-        sides = filter(
-            None, _sides(node, node.attributes.get("kernel_shape") or weights.static_shape_or_none[2:])
-        )
+    shape, filters = image.static_shape_or_none, weights.static_shape_or_none
+    if image.dtype and shape and filters and _padding(node) == b"NOTSET":
+        sides = filter(None, _sides(node, node.attributes.get("kernel_shape") or filters[2:]))
         sizes = [(each.size + each.before + each.after - each.span) // each.stride + 1 for each in sides]
         if min(sizes, default=0) > 0:
-            return [shaped(image, image.static_shape_or_none[0], weights.static_shape_or_none[0], *sizes)]
+            return [shaped(image, shape[0], filters[0], *sizes)]
     return infer_outputs(node)
 
 

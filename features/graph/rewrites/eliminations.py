@@ -23,11 +23,8 @@ def drop_if_type_is_kept(graph: Graph, node: Node) -> bool:
 
 
 def drop_if_shape_is_kept(graph: Graph, node: Node) -> bool:
-    return (
-        node.output.static_shape_or_none is not None
-        and node.inputs[0].static_shape_or_none == node.output.static_shape_or_none
-        and drop(graph, node)
-    )
+    shape = node.output.static_shape_or_none
+    return shape is not None and node.inputs[0].static_shape_or_none == shape and drop(graph, node)
 
 
 def drop_neutral_arithmetic(graph: Graph, node: Node) -> bool:

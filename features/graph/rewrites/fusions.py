@@ -125,25 +125,17 @@ def fuse_bias(graph: Graph, node: Node) -> bool:
         if not matmul or product.dtype not in (TensorProto.FLOAT, TensorProto.FLOAT16):
             continue
         x, weights = matmul.inputs
-        if (
-            x.static_shape_or_none is None
-            or weights.static_shape_or_none is None
-            or len(weights.static_shape_or_none) != 2
-        ):
+        left, right, added = (each.static_shape_or_none for each in (x, weights, bias))
+        if left is None or right is None or len(right) != 2:
             continue
-        rows, (depth, columns) = prod(x.static_shape_or_none[:-1]), weights.static_shape_or_none
-        if len(x.static_shape_or_none) == 2 and bias.static_shape_or_none in (
-            (columns,),
-            (1, columns),
-            (rows, 1),
-            (rows, columns),
-        ):
+        rows, (depth, columns) = prod(left[:-1]), right
+        if len(left) == 2 and added in ((columns,), (1, columns), (rows, 1), (rows, columns)):
             node.replace_op("Gemm", [x, weights, bias])
             return True
-        if bias.static_shape_or_none == (columns,) and not _is_attention_projection(x, node):
+        if added == (columns,) and not _is_attention_projection(x, node):
             matrix = graph.derive("Reshape", [x, _shape_operand(2)], (rows, depth))
             result = graph.derive("Gemm", [matrix, weights, bias], (rows, columns))
-            node.replace_op("Reshape", [result, _shape_operand(len(x.static_shape_or_none))])
+            node.replace_op("Reshape", [result, _shape_operand(len(left))])
             return True
     return False
 

@@ -183,13 +183,13 @@ def _tensor(each: SizedInput) -> Tensor:
 
 
 def _set_value(tensor: Tensor, value: float) -> None:
-    if tensor.static_shape_or_none is None or math.prod(tensor.static_shape_or_none) != 1:
+    if (shape := tensor.static_shape_or_none) is None or math.prod(shape) != 1:
         raise InputError(
             f"--value is for inputs with one element, and {tensor.name!r} has more. Use --shape."
         )
     dtype = onnx.helper.tensor_dtype_to_np_dtype(tensor.dtype)
     with np.errstate(all="ignore"):
-        tensor.value = np.full(tensor.static_shape_or_none, float(value)).astype(dtype)
+        tensor.value = np.full(shape, float(value)).astype(dtype)
     if not math.isclose(float(tensor.value.item()), value, rel_tol=1e-3 if dtype.kind == "f" else 0):
         raise InputError(
             f"Input {tensor.name!r} is {dtype}, which can't hold {value}. Pass a value that it can."

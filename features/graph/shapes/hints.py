@@ -76,16 +76,8 @@ class DataDependentSizes:
     def with_shapes_of(self, graph: Graph) -> "DataDependentSizes":
         """Add the graph's known shapes, since optimisation may remove a tensor whose value was stated."""
         tensors = (output for node in graph.all_nodes() for output in node.outputs)
-        return (
-            DataDependentSizes(
-                {
-                    each.name: each.static_shape_or_none
-                    for each in tensors
-                    if each.static_shape_or_none is not None
-                }
-            )
-            | self
-        )
+        known = {each.name: shape for each in tensors if (shape := each.static_shape_or_none) is not None}
+        return DataDependentSizes(known) | self
 
 
 def is_scalar(tensor: Tensor) -> bool:
